@@ -1,0 +1,1 @@
+"""Answers to the questions that people bring, worked out from a compilation."""

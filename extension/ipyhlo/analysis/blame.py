@@ -1,0 +1,175 @@
+"""Why does the compiled result differ from op-by-op evaluation?"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ipyhlo import activity
+from ipyhlo.analysis import eager, numerics, search
+from ipyhlo.analysis.numerics import Distance
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.options.table import Options
+from ipyhlo.stages.result import Step
+
+_MOST_PAIRS = 60
+_PLUMBING = {
+    "constant",
+    "broadcast",
+    "broadcast-in-dim",
+    "parameter",
+    "reshape",
+    "bitcast",
+    "tuple",
+    "get-tuple-element",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Blame:
+    distance: Distance  # from op-by-op evaluation to the compiled result
+    summary: str
+    passes: list[str] = field(default_factory=list)  # switching off any one of these restores the op-by-op result
+    together: list[str] = field(default_factory=list)  # if there is none, a small set that does
+    steps: list[Step] = field(default_factory=list)  # for each pass named, the first step where it matters
+    skipped: list[str] = field(default_factory=list)  # without these, the compile or the run fails
+
+    @property
+    def differs(self) -> bool:
+        return self.distance.verdict != "identical"
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+class _Trials:
+    """Suspects are named as in excluded_passes, with their stage."""
+
+    def __init__(self, compilation: Compilation, expected: list[Any], seconds: float) -> None:
+        self._compilation, self._expected = compilation, expected
+        # A program that lacks a pass may never halt.
+        self._options = dataclasses.replace(
+            compilation.options,
+            timeout=min(compilation.options.timeout, 20 + 10 * seconds),
+            assert_nonallocating=False,
+            isolate=compilation.options.isolate or compilation.job.target == "cpu",
+        )
+
+    def restores(self, suspects: Sequence[str], **changes: Any) -> bool | None:
+        """None if the compile or the run fails."""
+        excluded = (*self._options.excluded_passes, *suspects)
+        options = dataclasses.replace(self._options, **{"excluded_passes": excluded, **changes})
+        try:
+            outputs = self._compilation.with_options(options, trial=True).execute()
+        except CompileError:
+            return None
+        return numerics.distance(self._expected, outputs).verdict == "identical"
+
+
+def blame(compilation: Compilation) -> Blame:
+    activity.report("Running the compiled program")
+    compilation.inputs()
+    start = time.perf_counter()
+    compilation.final("hlo")
+    compiled = compilation.execute()
+    seconds = time.perf_counter() - start + compilation.stage("hlo").seconds
+    expected = eager.evaluate(compilation)
+    distance = numerics.distance(expected, compiled)
+    if distance.verdict == "identical":
+        return Blame(distance, "Nothing differs: the compiled result equals op-by-op evaluation, bit for bit.")
+
+    suspects = _suspects(compilation)
+    trials = _Trials(compilation, expected, seconds)
+    outcomes = {}
+    for at, suspect in enumerate(suspects, 1):
+        with activity.prefixed(f"Trying without {_bare(suspect)} ({at} of {len(suspects)})"):
+            outcomes[suspect] = trials.restores([suspect])
+    alone = [suspect for suspect, restored in outcomes.items() if restored]
+    skipped = [_bare(suspect) for suspect, restored in outcomes.items() if restored is None]
+    together = [] if alone else _small_set(trials, [s for s, restored in outcomes.items() if restored is False])
+
+    sentences = [f"The compiled result differs from op-by-op evaluation: {distance}."]
+    if alone:
+        sentences.append(f"Switching off {_listed(alone, 'or')} restores the op-by-op result.")
+    elif together:
+        sentences.append(f"No single pass explains it. Switching off {_listed(together, 'and')} together does.")
+    else:
+        sentences.append(
+            f"No single pass explains it, and nor does any small set that was tried. {_other_cause(compilation, trials)}"
+        )
+    if "hlo:fusion" in alone + together:
+        sentences.append(
+            "fusion changes no arithmetic itself, but within one kernel LLVM may merge a multiply and an add into an "
+            "FMA, which rounds once. The native stage shows whether it did."
+        )
+    if skipped:
+        sentences.append(f"Skipped, because the compile or the run fails without them: {', '.join(skipped)}.")
+    steps = [_first_that_matters(suspects[suspect]) for suspect in alone + together]
+    names = [list(dict.fromkeys(map(_bare, group))) for group in (alone, together)]
+    return Blame(distance, " ".join(sentences), names[0], names[1], steps, skipped)
+
+
+def _suspects(compilation: Compilation) -> dict[str, list[Step]]:
+    """The passes and patterns that changed the program, each with its steps, in the order of the pipeline."""
+    suspects: dict[str, list[Step]] = {}
+    for stage in ("stablehlo", "hlo"):
+        for outer in compilation.stage(stage).steps:
+            for step in (*outer.rewrites(), outer):
+                if step.changed and step._switchable:
+                    suspects.setdefault(f"{stage}:{step.name}", []).append(step)
+    return suspects
+
+
+def _small_set(trials: _Trials, suspects: list[str]) -> list[str]:
+    """Switch off more and more until the result is restored, then put back all that can be. Failing that, try pairs."""
+    off: list[str] = []
+    for suspect in suspects:
+        with activity.prefixed(f"Trying without {len(off) + 1} passes together"):
+            restored = trials.restores([*off, suspect])
+        if restored is not None:
+            off.append(suspect)
+        if restored:
+            for spare in off[:-1]:
+                with activity.prefixed(f"Putting back {_bare(spare)}"):
+                    if trials.restores([name for name in off if name != spare]):
+                        off.remove(spare)
+            return off
+    likely = sorted(suspects, key=lambda name: _bare(name) not in ("algsimp", "fusion", "constant_folding"))
+    for pair in itertools.islice(itertools.combinations(likely, 2), _MOST_PAIRS):
+        with activity.prefixed(f"Trying without {_listed(pair, 'and')}"):
+            if trials.restores(pair):
+                return list(pair)
+    return []
+
+
+def _other_cause(compilation: Compilation, trials: _Trials) -> str:
+    for name in ("fastmath", "excluded_passes", "xla_flags"):
+        default = getattr(Options(), name)
+        if getattr(compilation.options, name) != default and trials.restores([], **{name: default}):
+            return f"The cause is your {'XLA flags' if name == 'xla_flags' else name}: without that, the results agree."
+    if compilation.lowering.settings.partitions > 1:
+        return "The program is sharded, and a sum over devices adds in another order than on one device."
+    return "The cause may lie in code generation, or in a pass that cannot be switched off."
+
+
+def _first_that_matters(steps: list[Step]) -> Step:
+    """XLA can switch off only all runs of a pass, so we take the first run that changes the arithmetic."""
+
+    def arithmetic(counts: dict[str, int]) -> dict[str, int]:
+        return {name: number for name, number in counts.items() if search.kind(name) not in _PLUMBING}
+
+    return next((s for s in steps if arithmetic(s._before.op_counts) != arithmetic(s._after.op_counts)), steps[0])
+
+
+def _bare(suspect: str) -> str:
+    return suspect.partition(":")[2]
+
+
+def _listed(suspects: Sequence[str], conjunction: str) -> str:
+    *first, last = dict.fromkeys(map(_bare, suspects))
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

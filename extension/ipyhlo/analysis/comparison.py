@@ -1,0 +1,210 @@
+"""Two runs side by side."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import re
+from collections.abc import Iterator
+
+from ipyhlo.analysis import numerics, search
+from ipyhlo.analysis.findings import size
+from ipyhlo.analysis.numerics import Distance
+from ipyhlo.compilation import Compilation, stage_named
+from ipyhlo.ir.diff import Diff
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.options.table import spelt_out
+from ipyhlo.worker.xla import Cost
+
+_COMPARED = ("jaxpr", "stablehlo", "hlo")
+
+
+class Comparison:
+    """What `ipyhlo.compare` returns. Pairs are in the order of its arguments."""
+
+    def __init__(self, a: Compilation, b: Compilation) -> None:
+        self._pair = (a, b)
+
+    @property
+    def signatures(self) -> tuple[str, str]:
+        """Unlike a printed jaxpr, these show weak types."""
+        a, b = (f"{c.program.name}({', '.join(map(str, c.program.parameters))})" for c in self._pair)
+        return a, b
+
+    @functools.cached_property
+    def stage(self) -> str | None:
+        """The first stage at which the two part, or None if they never do."""
+        for stage in (*_COMPARED, "llvm"):
+            if stage == "jaxpr" and self._types[0] != self._types[1]:
+                return stage if self._has(stage) else "stablehlo"
+            if self._has(stage) and (stage != "llvm" or self._flags_differ) and self._differ(*self._finals(stage)):
+                return stage
+        return None
+
+    def diff(self, stage: str | None = None) -> Diff:
+        """Between the final IRs of a stage: by default, the one at which they part."""
+        a, b = (c.final(stage or self.stage or "hlo") for c in self._pair)
+        return Diff(a.listing, b.listing)
+
+    def op_counts(self, stage: str = "hlo") -> dict[str, tuple[int, int]]:
+        """The ops whose numbers differ at the end of a stage, the widest gap first."""
+        a, b = (c.final(stage_named(stage)).op_counts for c in self._pair)
+        pairs = {name: (a.get(name, 0), b.get(name, 0)) for name in sorted({*a, *b}) if a.get(name) != b.get(name)}
+        return dict(sorted(pairs.items(), key=lambda item: -abs(item[1][0] - item[1][1])))
+
+    @property
+    def costs(self) -> tuple[Cost, Cost]:
+        a, b = (c.stage("hlo").cost or Cost() for c in self._pair)
+        return a, b
+
+    def results(self) -> Distance:
+        """Run both. The `verdict` of the answer is "identical", "rounding only" or "different"."""
+        return numerics.distance(*(c.execute() for c in self._pair))
+
+    def seconds(self) -> tuple[float, float]:
+        """Run both repeatedly, and return the best time of each."""
+        a, b = (c.seconds_to_run() for c in self._pair)
+        return a, b
+
+    @functools.cached_property
+    def summary(self) -> str:
+        return " ".join(self._sentences())
+
+    def __repr__(self) -> str:
+        return f"a: {self.signatures[0][:300]}\nb: {self.signatures[1][:300]}\n{self.summary}"
+
+    def _ipython_display_(self) -> None:
+        import ipyhlo
+
+        ipyhlo._display(self._pair[1], pinned=self)
+
+    @property
+    def _types(self) -> list[list[tuple[str, bool]]]:
+        return [[(p.type, p.weak) for p in c.program.parameters] for c in self._pair]
+
+    @property
+    def _flags_differ(self) -> bool:
+        a, b = (c.options for c in self._pair)
+        return (a.fastmath, a.xla_flags, a.target) != (b.fastmath, b.xla_flags, b.target)
+
+    def _has(self, stage: str) -> bool:
+        return all(stage in c.stages for c in self._pair)
+
+    def _finals(self, stage: str) -> list[Snapshot | None]:
+        return [c.stage(stage).final for c in self._pair]
+
+    @staticmethod
+    def _differ(a: Snapshot | None, b: Snapshot | None) -> bool:
+        return a != b and (a is None or b is None or bool(Diff(a.listing, b.listing)))
+
+    def _sentences(self) -> Iterator[str]:
+        a, b = self._pair
+        for ours, theirs, label in ((a, b, "a"), (b, a, "b")):
+            given = ours.options.differences(ours.entry.defaults)
+            if only := {n: v for n, v in ours.options.differences(theirs.options).items() if n in given}:
+                yield f"Only {label} has {' '.join(spelt_out(only))}."
+        if len(a.program.parameters) == len(b.program.parameters):
+            unlike = [
+                (x, y)
+                for x, y in zip(a.program.parameters, b.program.parameters)
+                if (x.type, x.weak) != (y.type, y.weak)
+            ]
+            for x, y in unlike[:3]:
+                if x.type == y.type:
+                    yield f"{x.name} is a weak {x.type} in {'a' if x.weak else 'b'} only, so jit compiles twice."
+                else:
+                    yield f"{x.name} is {x.type} in a and {y.type} in b."
+        yield from self._parting()
+        for compilation, label in zip(self._pair, "ab"):
+            if failure := compilation.stage("hlo").failure:
+                yield f"In {label}, {failure.pass_name} fails."
+                return
+        yield from self._outcome()
+
+    def _parting(self) -> Iterator[str]:
+        if self.stage is None:
+            yield "They are the same at every stage."
+        elif self.stage == "jaxpr":
+            yield "The difference is already in the jaxpr, before any pass, so no pass is at fault for it."
+            if gaps := self._gaps("jaxpr"):
+                yield f"There, {gaps}."
+            yield from self._expansions()
+        elif self.stage == "llvm":
+            yield "The HLO is the same. They part in code generation, at the llvm stage."
+        elif self.stage == "stablehlo" and self._differ(*(c.stage("stablehlo").initial for c in self._pair)):
+            yield "The difference is already in the lowering, before any pass, so no pass is at fault for it."
+            yield from self._expansions()
+        else:
+            yield f"They part in the {self.stage} stage, at {self._first_unshared_pass(self.stage)}."
+
+    def _first_unshared_pass(self, stage: str) -> str:
+        a, b = ([step for step in c.stage(stage).steps if step.changed] for c in self._pair)
+        for x, y in zip([*a, None], [*b, None]):
+            if x is None or y is None or x.name != y.name or self._differ(x._after, y._after):
+                names = [{step.name for step in c.stage(stage).steps} for c in self._pair]
+                steps = [step for step in (x, y) if step]
+                lone = [step for step in steps if step.name not in names[0] & names[1]]
+                return " or ".join(dict.fromkeys(step.name for step in lone or steps)) or "its start"
+        raise AssertionError("the loop ends with two Nones")
+
+    def _expansions(self) -> Iterator[str]:
+        """Primitives that only one side has, and that JAX itself lowers to many ops."""
+        if not self._has("jaxpr"):
+            return
+        for at, compilation in enumerate(self._pair):
+            initial = compilation.stage("stablehlo").initial
+            only = [name for name, numbers in self.op_counts("jaxpr").items() if not numbers[1 - at]]
+            made = _ops_by_primitive(initial.with_locations().text) if initial and only else {}
+            for name in only:
+                if made.get(name, 0) >= 20:
+                    yield f"JAX's own lowering expands {name} into about {made[name]} StableHLO ops, in {'ab'[at]}."
+
+    def _outcome(self) -> Iterator[str]:
+        if self.stage in ("jaxpr", "stablehlo") and not self._differ(*self._finals("hlo")):
+            yield "XLA's optimized instructions are identical."
+        elif gaps := self._gaps("hlo"):
+            yield f"After XLA, {gaps}."
+            yield from self._passes_behind_gaps()
+        first, second = (cost.temporary_bytes for cost in self.costs)
+        if first is not None and second is not None and first != second:
+            yield f"Temporary memory is {size(first)} in a and {size(second)} in b."
+
+    def _gaps(self, stage: str) -> str:
+        if not all(self._finals(stage)):
+            return ""
+        counts = [(name, pair) for name, pair in self.op_counts(stage).items() if name not in ("parameter", "constant")]
+        shown = sorted(counts, key=lambda item: all(item[1]))[:6]  # first, ops that one side lacks
+        return "a and b have " + ", ".join(f"{x} and {y} {name}" for name, (x, y) in shown) if shown else ""
+
+    def _passes_behind_gaps(self) -> Iterator[str]:
+        """Ops of which XLA received as many on both sides, and that a pass then removed on one side only."""
+        initial = [c.stage("hlo").initial for c in self._pair]
+        for op, numbers in self.op_counts("hlo").items():
+            if op in ("parameter", "constant", "broadcast") or len({s.op_counts.get(op) for s in initial if s}) > 1:
+                continue
+            at = numbers.index(min(numbers))
+            removers = [
+                {
+                    s.name
+                    for s in search.find(c, op, ("hlo",))
+                    if search.count(s._after, op) < search.count(s._before, op)
+                }
+                for c in self._pair
+            ]
+            if lone := sorted(removers[at] - removers[1 - at]):
+                yield f"{' and '.join(lone)} removes {op} ops in {'ab'[at]} only."
+
+
+def _ops_by_primitive(located: str) -> dict[str, int]:
+    """JAX names each op's location after the primitive that it lowers, as in "jit(f)/erfc"."""
+    aliases = dict(re.findall(r"^(#loc\d+) = loc\((.*)\)$", located, re.MULTILINE))
+
+    def primitive(alias: str) -> str:
+        location = aliases.get(alias, "")
+        if caller := re.fullmatch(r"callsite\(#loc\d+ at (#loc\d+)\)", location):
+            return primitive(caller[1])
+        named = re.match(r'"jit\(.*/([^"/]+)"', location)
+        inner = re.search(r"\((#loc\d+)\)$", location)
+        return named[1] if named else primitive(inner[1]) if inner else ""
+
+    return collections.Counter(map(primitive, re.findall(r"^ +%.* loc\((#loc\d+)\)$", located, re.MULTILINE)))

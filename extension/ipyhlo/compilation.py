@@ -1,0 +1,255 @@
+"""One program under one set of options. Its stages are computed on demand, once."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from ipyhlo import activity
+from ipyhlo.errors import CompileError, OptionError, did_you_mean
+from ipyhlo.ir import hlo as hlo_text
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.options.table import STAGES, Entry, Options
+from ipyhlo.passes import plan
+from ipyhlo.passes.pipeline import pattern_name
+from ipyhlo.stages import checks, hlo, jobs, kernels, reproducer, stablehlo
+from ipyhlo.stages.dump_folder import DumpFolder
+from ipyhlo.stages.result import Failure, StageResult, Step
+from ipyhlo.tracing.program import Lowering, Program
+from ipyhlo.worker import client, gpus, xla
+from ipyhlo.worker.xla import Job
+
+_XLA_OPTIONS = ("excluded_passes", "devices", "fastmath", "target", "timeout")
+_NEUTRAL_OPTIONS = ("debug", "trace", "timeout", "isolate", "max_ops", "module", "before_xla_optimizations")
+
+
+class Compilation:
+    def __init__(self, program: Program, options: Options, entry: Entry, trial: bool = False) -> None:
+        """A `trial` is one of our own experiments: its options are known to be good, and it keeps no reproducer."""
+        self.program, self.entry, self._trial = program, entry, trial
+        self._results: dict[str, StageResult] = {}
+        self._locks = {stage: threading.RLock() for stage in STAGES}
+        if isinstance(program, DumpFolder):
+            self.options = options
+            program.module(options.module)
+            if changed := [name for name in options.differences(entry.defaults) if name not in _NEUTRAL_OPTIONS]:
+                raise OptionError(
+                    f"A dump folder is read-only, so {changed[0]} cannot apply. To compile one of its modules here, "
+                    "open that module's before_optimizations.txt."
+                )
+            return
+        if options.module:
+            raise OptionError("module= picks a module of a dump folder, and this is not one. Leave it out.")
+        self.options = options if trial else checks.checked(options)
+        if entry.stage != "jaxpr":  # a jaxpr is worth seeing even if it does not lower
+            needed = self.lowering.settings.partitions
+            if options.devices and options.devices < needed:
+                raise OptionError(f"The program's mesh has {needed} devices, so devices={options.devices} is too few.")
+            self.plan  # noqa: B018 - fixes the user's Python passes as they are now
+
+    def with_options(self, options: Options, trial: bool = False) -> Compilation:
+        return Compilation(self.program, options, self.entry, trial)
+
+    @property
+    def lowering(self) -> Lowering:
+        return self.program.lowering(self.options)
+
+    @functools.cached_property
+    def plan(self) -> plan.Plan:
+        sharded = self.lowering.settings.partitions > 1
+        return plan.make(self.options, sharded=sharded, to_mhlo=self.entry.name == "code_mhlo")
+
+    @property
+    def opening_stage(self) -> str:
+        if self.options.before_xla_optimizations:
+            return "hlo"
+        return self.program.stage if self.entry.name == "code_ir" else self.entry.stage
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        if isinstance(self.program, DumpFolder):
+            return STAGES[2:]
+        return STAGES if hasattr(self.program, "traced") else STAGES[1:]
+
+    @property
+    def failure(self) -> Failure | None:
+        """Among the stages computed so far."""
+        return next((result.failure for stage in STAGES if (result := self.computed(stage)) and result.failure), None)
+
+    @property
+    def departures(self) -> list[str]:
+        """The options that make XLA's result other than what jax.jit runs."""
+        given = self.options.differences(Options())
+        if isinstance(self.program, DumpFolder):
+            return []
+        idle = {*_NEUTRAL_OPTIONS, "assert_nonallocating"}
+        if self.options.target == "cpu" and jax.default_backend() == "cpu":
+            idle.add("target")
+        if not self.plan.listed:
+            idle |= set(given) - {*_XLA_OPTIONS, "donated_args", *dict(self.options.xla_flags)}
+        return [name for name in given if name not in idle] + (["code_mhlo"] if self.entry.name == "code_mhlo" else [])
+
+    def open(self) -> None:
+        """Compute what the user asked to see, or to have asserted."""
+        self.stage(self.opening_stage)
+        if self.options.assert_nonallocating:
+            self.stage("hlo")
+
+    def computed(self, stage: str) -> StageResult | None:
+        return self._results.get(stage)
+
+    def stage(self, name: str) -> StageResult:
+        name = stage_named(name)
+        with activity.holding(self._locks[name]):
+            if name not in self._results:
+                result = self._compute(name)
+                if result.failure and not result.failure.stage:
+                    result = dataclasses.replace(result, failure=dataclasses.replace(result.failure, stage=name))
+                if self.options.debug:
+                    steps = tuple(dataclasses.replace(step, _debug=True) for step in result.steps)
+                    result = dataclasses.replace(result, steps=steps)
+                self._results[name] = result
+        return self._results[name]
+
+    def final(self, stage: str) -> Snapshot:
+        result = self.stage(stage)
+        if result.final is None:
+            why = result.failure or f"{self.program.title} was supplied at a later stage."
+            raise CompileError(f"There is no final {stage_named(stage)}. {why}")
+        return result.final
+
+    def shown(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot.with_locations() if self.options.debug else snapshot
+
+    def _compute(self, stage: str) -> StageResult:
+        if stage not in self.stages:
+            return StageResult()
+        if isinstance(self.program, DumpFolder):
+            if stage == "hlo":
+                return self.program.read(self.options.module)
+            return kernels.read(self.program.module(self.options.module).files, self.final("hlo"))[stage]
+        if stage == "jaxpr":
+            jaxpr = self.program.jaxpr
+            assert jaxpr
+            return StageResult(None, (Step("trace", stage, 0.0, Snapshot.of("jaxpr", ""), jaxpr, "", False),), jaxpr)
+        if stage == "stablehlo":
+            return self._stablehlo()
+        previous = self.stage("stablehlo" if stage == "hlo" else "hlo")
+        if previous.failure or not previous.final:
+            return StageResult(failure=previous.failure)
+        if stage == "hlo":
+            result = hlo.run(self.job, self.options, xla.long_name(previous.final.text))
+        else:
+            result = kernels.run(stage, self.job, previous.final, self.options)
+        if result.failure:
+            given = self.options.differences(Options())
+            options = {name: given[name] for name in given if name in _XLA_OPTIONS or name.startswith("xla_")}
+            return self._with_reproducer(result, stage, self.final("stablehlo"), options)
+        return self._asserting_no_allocation(result) if stage == "hlo" and self.options.assert_nonallocating else result
+
+    def _stablehlo(self) -> StageResult:
+        try:
+            module = self.lowering.module
+        except Exception as error:
+            return StageResult(failure=Failure("lowering", f"{type(error).__name__}: {error}"))
+        result, failed = stablehlo.run(module, self.plan, self.options)
+        if not failed or not result.initial:
+            return result
+        options = {"optimize": str(failed), "timeout": self.options.timeout}
+        if failed.engine == "patterns":
+            options["optimize"] = f"{failed.name}{{{';'.join(failed.patterns)}}}"
+            options["excluded_passes"] = sorted(self.plan.excluded & set(map(pattern_name, failed.patterns)))
+        before = result.steps[-1]._after if result.steps else result.initial
+        return self._with_reproducer(result, "stablehlo", before, options)
+
+    def _with_reproducer(self, result: StageResult, stage: str, ir: Snapshot, options: dict[str, Any]) -> StageResult:
+        assert result.failure
+        failure = dataclasses.replace(result.failure, stage=stage)
+        if not self._trial:
+            try:
+                path = reproducer.write(failure, ir.with_locations().text, options, self.lowering.settings)
+                failure = dataclasses.replace(failure, reproducer=path)
+                said = f"A reproducer is in {path}"
+            except OSError as error:
+                said = f"No reproducer could be written ({error}). Set IPYHLO_REPRODUCERS to a writable folder."
+            if threading.current_thread() is threading.main_thread():  # otherwise it would land in some other cell
+                print(f"{failure.pass_name} failed. {said}", file=sys.stderr)
+        return dataclasses.replace(result, failure=failure)
+
+    def _asserting_no_allocation(self, result: StageResult) -> StageResult:
+        assert result.final
+        reused = hlo_text.aliases(result.final.text)
+        fresh = [str(output) for at, output in enumerate(self.program.outputs) if at not in reused]
+        if not fresh:
+            return result
+        message = (
+            f"No donated input is reused by {', '.join(fresh[:10])}{' and more' * (len(fresh) > 10)}. "
+            "Donate an input of the same shape and type, with jax.jit(f, donate_argnums=...)."
+        )
+        return dataclasses.replace(result, final=None, failure=Failure("assert_nonallocating", message))
+
+    @functools.cached_property
+    def job(self) -> Job:
+        result, final, lowering = self.stage("stablehlo"), self.final("stablehlo"), self.lowering
+        # If no pass touched the module, XLA gets the very bytes that jax.jit would give it.
+        module = lowering.module if final == result.initial else final.with_locations().blob
+        return jobs.make(module, lowering.platform, lowering.settings, self.options)
+
+    def inputs(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
+        """Copies of what the compiled program takes. Raises CompileError with the reason if it cannot be run."""
+        if isinstance(self.program, DumpFolder):
+            raise CompileError("A dump folder is read-only, and cannot be executed.")
+        if self.options.target in gpus.CARDS:
+            raise CompileError(
+                f"target={self.options.target} compiles for a description of a GPU, so there is no device to execute "
+                "on. Use target=auto, which is the kernel's own backend."
+            )
+        if self.lowering.unrunnable:
+            raise CompileError(f"Cannot execute {self.program.name}: {self.lowering.unrunnable}")
+        parameters = self.program.parameters
+        if arguments and len(arguments) != len(parameters):
+            raise CompileError(f"{self.program.title} takes {len(parameters)} arrays, not {len(arguments)}.")
+        given = dict(zip(parameters, arguments))
+        arrays = []
+        for value in self.lowering.inputs:
+            array = given.get(value, value.array)
+            if array is None or isinstance(array, jax.ShapeDtypeStruct):
+                raise CompileError(
+                    f"Cannot execute {self.program.name}: the argument {value.name} is abstract, with a shape but no "
+                    "values. Trace with real arrays, or pass them to execute()."
+                )
+            if isinstance(array, jax.Array) and array.is_deleted():
+                raise CompileError(f"{value.name} has been donated or deleted since the trace. Run the cell again.")
+            arrays.append(value.on_host(array))
+        return arrays
+
+    def execute(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
+        return self._run(xla.execute, arguments)
+
+    def seconds_to_run(self) -> float:
+        return self._run(xla.measure, ())
+
+    def _run(self, function: Any, arguments: Sequence[Any]) -> Any:
+        arrays = self.inputs(arguments)
+        if self.options.assert_nonallocating:
+            self.final("hlo")
+        try:
+            return jobs.lane(self.job).call(self.options, function, self.job, arrays)
+        except client.Stopped as error:
+            if not self._trial and error.how != "timeout":
+                self.final("hlo")  # if it was the compile that failed, this names the pass
+            raise CompileError(f"Executing {self.program.name} failed: {error}") from None
+
+
+def stage_named(name: str) -> str:
+    stage = {"xla": "hlo", "mlir": "stablehlo"}.get(str(name).lower(), str(name).lower())
+    if stage not in STAGES:
+        raise OptionError(f"There is no stage {name!r}.{did_you_mean(stage, STAGES)} They are {', '.join(STAGES)}.")
+    return stage

@@ -1,0 +1,48 @@
+"""The errors that users meet, and how we keep our own frames out of theirs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from types import TracebackType
+
+PACKAGES = ("ipyhlo", "ipyhlo_magics", "ipyhlo_widgets")
+PACKAGE_FOLDER = os.path.dirname(__file__)
+
+
+class OptionError(ValueError):
+    """An option's name or value is wrong, or this install cannot honour it."""
+
+
+class CompileError(RuntimeError):
+    """The compiler could not produce what was asked for."""
+
+
+class Cancelled(KeyboardInterrupt):
+    """The user stopped a compile."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, with a leading space."""
+    from rapidfuzz import fuzz, process
+
+    def spelling(name: str) -> str:
+        return name.lower().replace("-", "_")
+
+    def closeness(a: str, b: str, **_: object) -> float:
+        return fuzz.ratio(a, b) + 0.5 * fuzz.partial_ratio(a, b)
+
+    nearest = process.extractOne(word[:200], sorted(known), scorer=closeness, processor=spelling)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def user_frames(traceback: TracebackType | None) -> TracebackType | None:
+    """The traceback without ipyhlo's frames."""
+    kept = []
+    while traceback:
+        if traceback.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in PACKAGES:
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback

@@ -1,0 +1,83 @@
+"""Parse jaxprs, LLVM IR, assembly and PTX, each as a flat run of lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ipyhlo.ir.model import Listing, Op, Source, innermost_user_frame
+
+
+@dataclass(frozen=True)
+class _Syntax:
+    instruction: re.Pattern[str]  # groups: `results` and `name`
+    value: re.Pattern[str]
+    noise: re.Pattern[str]  # what a diff ignores
+
+
+_NOTHING = re.compile(r"(?!)")
+_JAXPR_COMMENT = re.compile(r"\s+# (?:(.+?):(\d+):(\d+).*)?$")
+_SYNTAX = {
+    "jaxpr": _Syntax(
+        re.compile(r"(?<![\w=])(?P<results>(?:\w+:\S+ )+)= (?P<name>\w+)"),
+        re.compile(r"(?<![\w=.<'\"])[a-z_]{1,4}(?=:| |,|\)|$)(?<!\bin)(?<!\blet)"),
+        _JAXPR_COMMENT,
+    ),
+    "llvm": _Syntax(
+        re.compile(r"^  (?:(?P<results>%\S+) = )?(?:tail )?(?P<name>[a-z_]\w*)"),
+        re.compile(r'%(?:[\w.$-]+|"[^"]*")'),
+        re.compile(r"(, ![\w.]+ !\d+)+$| #\d+| *; preds = .*"),
+    ),
+    "asm": _Syntax(
+        re.compile(r"^\s+(?P<results>)(?:@!?%\w+ )?(?P<name>[a-z][\w.:]*)(?=\s|;|$)"),
+        _NOTHING,
+        re.compile(r"(?<=%[a-z])\d+|(?<=%[a-z]{2})\d+"),  # PTX numbers its virtual registers
+    ),
+}
+
+
+def parse(language: str, text: str, located: Callable[[], str] | None = None) -> Listing:
+    syntax = _SYNTAX[language]
+    lines = text.splitlines()
+    ops: list[Op] = []
+    values: dict[str, tuple[int, int]] = {}
+    pending: dict[int, int] = {}  # by indentation: jaxpr equations whose operands follow their closing bracket
+    for number, line in enumerate(lines):
+        body = syntax.noise.sub("", line)
+        if not body.strip():
+            continue
+        indent = len(body) - len(body.lstrip())
+        head = syntax.instruction.search(body)
+        if not head and indent in pending and body.lstrip().startswith("]"):
+            op, rest = ops[pending.pop(indent)], body.strip()
+            op.more_lines = (number,)
+        else:
+            results = (head["results"] or "").strip() if head else ""
+            op, rest = Op(head["name"] if head else "", results, "", number), body[head.end() if head else 0 :]
+            if language == "jaxpr":
+                op.label = results.partition(":")[0]
+                op.type = op.key = " ".join(re.findall(r":(\S+)", results))
+                if head and body.endswith("["):
+                    pending[indent] = len(ops)
+            op.key += op.name
+            defined = re.findall(r"(\w+):", body) if language == "jaxpr" else syntax.value.findall(results)
+            if body.startswith("define"):
+                defined = syntax.value.findall(body)
+            ops.append(op)
+            rest_values = [name for name in syntax.value.findall(rest) if name not in defined]
+            op.operands = tuple(values[name] for name in rest_values if name in values)
+            values.update({name: (len(ops) - 1, slot) for slot, name in enumerate(defined)})
+        if op.more_lines:
+            op.operands += tuple(values[name] for name in syntax.value.findall(rest) if name in values)
+        # LLVM names may be used before they are defined; in a jaxpr, an unknown word is not a value.
+        op.key += syntax.value.sub(lambda name: "%" if language == "llvm" or name[0] in values else name[0], rest)
+
+    def locate() -> list[Source | None]:
+        commented = (located() if located else text).splitlines()
+        if language != "jaxpr" or len(commented) != len(lines):
+            return [None] * len(ops)
+        comments = (_JAXPR_COMMENT.search(commented[op.line]) for op in ops)
+        return [innermost_user_frame([Source(c[1], int(c[2]), int(c[3]))]) if c and c[1] else None for c in comments]
+
+    return Listing(language, lines, ops, locate)

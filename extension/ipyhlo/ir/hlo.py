@@ -1,0 +1,123 @@
+"""Parse HLO as XLA prints it: computations of one instruction to a line."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+
+from ipyhlo.ir.model import Listing, Op, Source, innermost_user_frame
+
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_TYPE = r"(?:[^\s(]\S*|\(.*?\))"
+_INSTRUCTION = re.compile(rf" +(?:ROOT )?(%[^\s=]+) = ({_TYPE}) ([a-z][\w-]*)\(")
+_COUNTED = re.compile(rf"\n +(?:ROOT )?%\S+ = {_TYPE} ([a-z][\w-]*)\(")
+_COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
+_METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
+_VALUE = re.compile(r"(%[\w.-]+)")
+_ARRAY = re.compile(r"\b(pred|[a-z]+\d+\w*)\[([\d,<=]*)\]")
+_TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
+
+
+def count_ops(text: str) -> dict[str, int]:
+    return dict(Counter(_COUNTED.findall(text)))
+
+
+def parse(text: str) -> Listing:
+    lines = text.splitlines()
+    ops: list[Op] = []
+    listing = Listing("hlo", lines, ops, lambda: _sources(listing))
+    computations: dict[str, int] = {}
+    values: dict[str, tuple[int, int]] = {}
+    scope = -1
+    for number, line in enumerate(lines):
+        if scope >= 0 and (head := _INSTRUCTION.match(line)):
+            label, type_, name = head.groups()
+            parts = _VALUE.split(_METADATA.sub("", line[head.start(2) :], 1))
+            operands, callees = [], []
+            for at in range(1, len(parts), 2):
+                if value := values.get(parts[at]):
+                    operands.append(value)
+                elif parts[at] in computations:
+                    callees.append(computations[parts[at]])
+                else:  # a percent sign in a string
+                    continue
+                parts[at] = "%"
+            values[label] = (len(ops), 0)
+            ops.append(Op(name, label, "".join(parts), number, scope, tuple(operands), tuple(callees), (), type_))
+            if line.startswith("  ROOT"):  # a computation's operand is its result
+                ops[scope].operands = (values[label],)
+        elif scope >= 0 and line.startswith("}"):
+            ops[scope].more_lines = (number,)
+            scope, values = -1, {}
+        elif scope >= 0 and line.strip():  # a constant that spans lines
+            ops[-1].more_lines += (number,)
+            ops[-1].key += line
+        elif header := _COMPUTATION.match(line):
+            scope = computations[header[2]] = len(ops)
+            ops.append(Op("", header[2], header[1] or "", number))
+            if header[1]:
+                listing.entry = scope
+        elif line.startswith("HloModule"):
+            ops.append(Op("", "HloModule", line.partition(",")[2], number))
+        elif line in _TABLES or (listing.tables and line[:1].isdigit()):
+            listing.tables = [(listing.tables[0][0] if listing.tables else number, number + 1)]
+    return listing
+
+
+def arrays(type_: str) -> list[tuple[str, tuple[int, ...]]]:
+    """The element type and dimensions of each array in a type."""
+    return [(dtype, tuple(map(int, re.findall(r"\d+", dims)))) for dtype, dims in _ARRAY.findall(type_)]
+
+
+def size_in_bytes(type_: str) -> int:
+    def bits(dtype: str) -> int:
+        width = re.search(r"\d+", dtype)
+        return int(width[0]) if width else 8
+
+    return sum(math.ceil(math.prod(dims) * bits(dtype) / 8) for dtype, dims in arrays(type_))
+
+
+def aliases(text: str) -> dict[int, int]:
+    """For each output that reuses a parameter's buffer, that parameter's number."""
+    header = text.partition("\n")[0]
+    return {int(out or 0): int(number) for out, number in re.findall(r"\{(\d*)\}: \((\d+), \{", header)}
+
+
+def _sources(listing: Listing) -> list[Source | None]:
+    tables: dict[str, dict[int, str]] = {name: {} for name in _TABLES}
+    for start, end in listing.tables:
+        for line in listing.lines[start:end]:
+            number, _, row = line.partition(" ")
+            if line in tables:
+                table = tables[line]
+            elif row:
+                table[int(number)] = row
+
+    def fields(row: str) -> dict[str, int]:
+        return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", row)}
+
+    def stack(frame: int) -> list[Source]:
+        frames: list[Source] = []
+        while frame in tables["StackFrames"]:
+            ids = fields(tables["StackFrames"][frame])
+            at = fields(tables["FileLocations"].get(ids.get("file_location_id", 0), ""))
+            file = _unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
+            frames.append(Source(file, *(at.get(name, 0) for name in ("line", "column", "end_line", "end_column"))))
+            frame = min(ids.get("parent_frame_id", 0) - 1, frame - 1)  # XLA prints a parent's id plus one
+        return frames
+
+    chosen: dict[str, Source | None] = {}
+    position = re.compile(rf"stack_frame_id=(\d+)|source_file=({_STRING}) source_line=(\d+)")
+    sources = []
+    for op in listing.ops:
+        found = position.search(listing.lines[op.line])
+        if found and found[0] not in chosen:
+            frames = stack(int(found[1])) if found[1] else [Source(_unescaped(found[2]), int(found[3]))]
+            chosen[found[0]] = innermost_user_frame(frames)
+        sources.append(chosen[found[0]] if found else None)
+    return sources
+
+
+def _unescaped(string: str) -> str:
+    return string[1:-1].encode().decode("unicode_escape").encode("latin-1", "replace").decode(errors="replace")

@@ -1,0 +1,160 @@
+"""Decide which op of one listing became which op of another.
+
+Functions are paired first. Within a pair, ops that compute the same thing from the same inputs are matched by a
+structural hash. What is left is aligned in order, by ever weaker likenesses.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from rapidfuzz.distance import LCSseq
+
+from ipyhlo.ir.model import Listing
+
+# Aligning takes memory in the product of the two lengths, so longer runs are aligned a window at a time.
+_WINDOW = 16_384
+
+
+class Side:
+    """One listing, with each op's hash and partner."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing, self.ops = listing, listing.ops
+        self.partner = [-1] * len(self.ops)
+        self.hashes = [0] * len(self.ops)
+        self.scopes: dict[int, list[int]] = {-1: []}  # each function's ops; -1 holds those outside any
+        self.contents: dict[int, int] = {}
+        self._hash()
+
+    def _hash(self) -> None:
+        ops, hashes, scopes, contents = self.ops, self.hashes, self.scopes, self.contents
+        is_hlo = self.listing.language == "hlo"
+        scope_of = [-1] * len(ops)
+        for index, op in enumerate(ops):
+            if op.name == "func.func" or (is_hlo and op.more_lines and op.parent < 0):
+                scope_of[index], scopes[index] = index, []
+                continue
+            scope = scope_of[index] = scope_of[op.parent] if op.parent >= 0 else -1
+            scopes[scope].append(index)
+            inputs = [(hashes[source], slot) for source, slot in op.operands]
+            hashes[index] = hash((op.key, hashes[op.parent] if op.parent != scope else 0, *inputs))
+            if op.callees:
+                called = [self._content(c) if c < index else ops[c].key for c in op.callees] if is_hlo else ()
+                hashes[index] = hash((hashes[index], *called))
+        for scope in scopes:
+            contents[scope] = self._content(scope)
+
+    def _content(self, scope: int) -> int:
+        if scope not in self.contents:
+            self.contents[scope] = hash(tuple(sorted(self.hashes[index] for index in self.scopes[scope])))
+        return self.contents[scope]
+
+    def unmatched(self, indices: Sequence[int]) -> list[int]:
+        return [index for index in indices if self.partner[index] < 0]
+
+
+class Matching:
+    def __init__(self, before: Listing, after: Listing) -> None:
+        self.old, self.new = Side(before), Side(after)
+        self._queue = [(-1, -1)]
+        self._pair_scopes()
+
+    def _link(self, a: int, b: int) -> None:
+        self.old.partner[a], self.new.partner[b] = b, a
+        if a in self.old.scopes:
+            self._queue.append((a, b))
+
+    def _pair_scopes(self) -> None:
+        old, new = self.old, self.new
+        olds, news = [s for s in old.scopes if s >= 0], [s for s in new.scopes if s >= 0]
+        if [old.contents[s] for s in olds] == [new.contents[s] for s in news]:
+            self._by_equality(olds, news, lambda side, s: 0)
+        elif old.listing.entry >= 0 and new.listing.entry >= 0:
+            self._link(old.listing.entry, new.listing.entry)
+        likenesses: list[Callable[[Side, int], Hashable]] = [
+            lambda side, s: (side.ops[s].label, side.contents[s]),
+            lambda side, s: side.ops[s].label,
+            lambda side, s: side.contents[s],
+            lambda side, s: (re.sub(r"[._]?\d+|\.clone|\.sunk|_spmd|wide\.", "", side.ops[s].label), *_root(side, s)),
+        ]
+        for likeness in likenesses:
+            self._by_equality(olds, news, likeness)
+            while self._queue and likeness is not likenesses[0]:  # matching callers pairs their callees
+                self._match_scope(*self._queue.pop())
+
+    def _match_scope(self, old_scope: int, new_scope: int) -> None:
+        old, new = self.old, self.new
+        olds, news = old.scopes[old_scope], new.scopes[new_scope]
+        if [old.hashes[a] for a in olds] == [new.hashes[b] for b in news]:
+            for a, b in zip(olds, news):
+                old.partner[a], new.partner[b] = b, a
+        else:
+            self._match_changed(olds, news)
+        for a in olds:
+            if old.ops[a].callees and old.partner[a] >= 0:
+                for x, y in zip(old.ops[a].callees, new.ops[old.partner[a]].callees):
+                    if old.partner[x] < 0 and new.partner[y] < 0:
+                        self._link(x, y)
+
+    def _match_changed(self, olds: list[int], news: list[int]) -> None:
+        if self.old.listing.language == "hlo":  # an instruction keeps its name from pass to pass
+            self._by_equality(olds, news, lambda side, i: (side.ops[i].label, side.hashes[i]))
+        if self.old.listing.language in ("hlo", "mlir"):
+            # Among equal ops, CSE keeps the first and DCE keeps those in use.
+            used = {source for a in olds for source, _ in self.old.ops[a].operands}
+            self._by_equality(sorted(olds, key=lambda a: a not in used), news, lambda side, i: side.hashes[i])
+        if self.old.listing.language == "hlo":
+            self._by_equality(olds, news, lambda side, i: (side.ops[i].label, side.ops[i].name))
+        self._in_order(
+            olds, news, lambda side, i: (side.ops[i].key, *(side.ops[s].key for s, _ in side.ops[i].operands))
+        )
+        self._in_order(olds, news, lambda side, i: side.ops[i].key)
+        self._in_order(olds, news, lambda side, i: side.ops[i].name or side.ops[i].key[:6])
+
+    def _by_equality(self, olds: Sequence[int], news: Sequence[int], likeness: Callable[[Side, int], Hashable]) -> None:
+        waiting: dict[Hashable, list[int]] = {}
+        for a in reversed(self.old.unmatched(olds)):
+            waiting.setdefault(likeness(self.old, a), []).append(a)
+        for b in self.new.unmatched(news):
+            if candidates := waiting.get(likeness(self.new, b)):
+                self._link(candidates.pop(), b)
+
+    def _in_order(self, olds: list[int], news: list[int], likeness: Callable[[Side, int], Hashable]) -> None:
+        """Match alike ops along a longest common subsequence, in which ops already matched serve as anchors."""
+        old, new = self.old, self.new
+        if not old.unmatched(olds) or not new.unmatched(news):
+            return
+        codes: dict[Hashable, int] = {}
+        offset = len(old.ops)
+        left = [a if old.partner[a] >= 0 else offset + codes.setdefault(likeness(old, a), len(codes)) for a in olds]
+        right = [
+            new.partner[b] if new.partner[b] >= 0 else offset + codes.setdefault(likeness(new, b), len(codes))
+            for b in news
+        ]
+        for i, j in common_subsequence(left, right):
+            if left[i] >= offset:
+                self._link(olds[i], news[j])
+
+
+def _root(side: Side, scope: int) -> list[str]:
+    return [side.ops[source].name for source, _ in side.ops[scope].operands]
+
+
+def common_subsequence(left: Sequence[Hashable], right: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+    """Pairs of positions at which the two sequences agree, in order."""
+    shared = set(left) & set(right)
+    lefts = [i for i, item in enumerate(left) if item in shared]
+    rights = [j for j, item in enumerate(right) if item in shared]
+    while lefts and rights:
+        blocks = LCSseq.opcodes([left[i] for i in lefts[:_WINDOW]], [right[j] for j in rights[:_WINDOW]])
+        pairs = [(block.a + k, block.b + k) for block in blocks.as_matching_blocks() for k in range(block.size)]
+        is_last = max(len(lefts), len(rights)) <= _WINDOW
+        if not is_last:  # the end of a window is aligned without knowing what follows, so redo it with the next
+            pairs = pairs[: (len(pairs) + 1) // 2]
+        yield from ((lefts[i], rights[j]) for i, j in pairs)
+        if is_last:
+            return
+        done_left, done_right = pairs[-1] if pairs else (_WINDOW, _WINDOW)
+        lefts, rights = lefts[done_left + 1 :], rights[done_right + 1 :]

@@ -1,0 +1,147 @@
+"""Parse MLIR as its printer writes it: one op to a line, with regions indented.
+
+Everything that reaches this parser has been through that printer. Reading the text is several times quicker than
+walking the module through the Python bindings, and it gives the lines that the explorer needs.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from ipyhlo.ir.model import Listing, Op, Source, innermost_user_frame
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_HEAD = re.compile(r'((?:%[\w$.-]+(?::\d+)?(?:, )?)+ = )?"?([a-z_][\w$]*\.[\w$.]+|return|call|module)\b"?')
+_COUNTED = re.compile(r'^ *(?:%[^=\n]+= )?"?([a-z_][\w$]*\.[\w$.]+|return|call)\b', re.MULTILINE)
+# A value, its result number, and the mark that follows a block argument where it is defined.
+_VALUE = re.compile(r"(%[\w$.-]+)(?:#(\d+))?(: | = )?")
+_QUOTED_PERCENT = re.compile(_STRING)
+_SYMBOL = re.compile(r'@("(?:[^"\\]|\\.)*"|[\w$.-]+)')
+_LOCATION = re.compile(rf" loc\((?:#loc\d*|unknown|{_STRING}[\d: to]*(?:\((?:#loc\d*|{_STRING}[\d: to]*)\))?)\)")
+_LOCATION_PART = re.compile(rf"({_STRING})(?::(\d+):(\d+)(?: to (\d*):(\d+))?)?|(#loc\d*)")
+_ALIAS = re.compile(r"#loc\d* = ")
+_FULL_NAME = {"return": "func.return", "call": "func.call", "module": "", "builtin.module": ""}
+
+
+def count_ops(text: str) -> dict[str, int]:
+    counts = Counter(_FULL_NAME.get(name, name) for name in _COUNTED.findall(text))
+    counts.pop("", None)
+    return dict(counts)
+
+
+def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
+    """`located` returns the same module printed with its locations, if `text` is printed without."""
+    lines = text.splitlines()
+    has_locations = " loc(" in text
+    ops: list[Op] = []
+    tables: list[tuple[int, int]] = []
+    owners: list[int] = []  # the latest op at each depth
+    values: dict[str, tuple[int, int]] = {}  # sibling regions reuse names, and the latest definition is the live one
+    defined: dict[int, int] = {}
+    for number, line in enumerate(lines):
+        body = line.lstrip(" ")
+        if not body:
+            continue
+        if has_locations and _ALIAS.match(line):
+            start = tables.pop()[0] if tables and tables[-1][1] == number else number
+            tables.append((start, number + 1))
+            continue
+        depth = (len(line) - len(body)) // 2
+        if has_locations:
+            body = _LOCATION.sub("", body)
+        head = _HEAD.match(body)
+        index = len(ops)
+        if head or depth >= len(owners) or body[0] in "#!":
+            results, name = head.groups() if head else (None, "")
+            del owners[depth:]
+            op = Op(_FULL_NAME.get(name, name), "", "", number, owners[-1] if owners else -1)
+            ops.append(op)
+            owners.append(index)
+        else:
+            results, index = None, owners[depth]
+            op = ops[index]
+            op.more_lines += (number,)
+        if results:
+            body = body[len(results) :]
+        if '"' in body:
+            body = _QUOTED_PERCENT.sub(lambda string: string[0].replace("%", "\\25"), body)
+        parts = _VALUE.split(body)
+        if len(parts) > 1:
+            operands = []
+            for at in range(1, len(parts), 4):
+                if parts[at + 2]:
+                    slot = defined[index] = defined.get(index, 0) - 1  # block arguments count down from -1
+                    values[parts[at]] = (index, slot)
+                elif value := values.get(parts[at]):
+                    operands.append((value[0], int(parts[at + 1])) if parts[at + 1] else value)
+            op.operands += tuple(operands)
+        op.key += "%".join(parts[::4])
+        if results:
+            op.label = results[:-3]
+            for slot, result in enumerate(op.label.split(", ")):
+                values[result.partition(":")[0]] = (index, slot)
+        if " : " in body:
+            op.type = body.rpartition(" : ")[2].rpartition("-> ")[2]
+
+    listing = Listing("mlir", lines, ops, lambda: _sources(listing, located() if located else text), tables)
+    _link_functions(listing)
+    return listing
+
+
+def _link_functions(listing: Listing) -> None:
+    """Resolve calls, and take function names out of keys: a renamed function is no change."""
+    functions = {}
+    for index, op in enumerate(listing.ops):
+        if op.name == "func.func" and (symbol := _SYMBOL.search(op.key)):
+            op.label, op.key, op.type = symbol[0], op.key.replace(symbol[0], "@", 1), ""
+            functions[symbol[0]] = index
+    listing.entry = functions.get("@main", next(iter(functions.values()), -1))
+    for op in listing.ops:
+        if op.name == "func.call" and (symbol := _SYMBOL.search(op.key)) and symbol[0] in functions:
+            op.callees, op.key = (functions[symbol[0]],), op.key.replace(symbol[0], "@", 1)
+
+
+def _sources(listing: Listing, located: str) -> list[Source | None]:
+    aliases, lines = {}, []
+    for line in located.splitlines():
+        if _ALIAS.match(line):
+            name, _, location = line.partition(" = ")
+            aliases[name] = location
+        elif line.strip():
+            lines.append(line)
+    numbers = [n for n, line in enumerate(listing.lines) if line.strip() and not _ALIAS.match(line)]
+    if len(numbers) != len(lines):
+        return [None] * len(listing.ops)
+    line_at = dict(zip(numbers, lines))
+    stacks: dict[str, list[Source]] = {}
+
+    def frames(location: str) -> list[Source]:
+        """A callsite prints its callee first, so reading left to right goes outwards."""
+        found: list[Source] = []
+        for string, line, column, end_line, end_column, alias in _LOCATION_PART.findall(location):
+            if alias:
+                found += stacks.get(alias, ())
+            elif line:
+                end = int(end_line or line) if end_column else 0
+                found.append(Source(_unescaped(string), int(line), int(column), end, int(end_column or 0)))
+        return found[:64]
+
+    for alias, location in aliases.items():  # an alias is printed after those that it uses
+        stacks[alias] = frames(location)
+    chosen: dict[str, Source | None] = {}
+    sources = []
+    for op in listing.ops:
+        _, found, location = line_at[op.more_lines[-1] if op.more_lines else op.line].rpartition(" loc(")
+        if found and location not in chosen:
+            chosen[location] = innermost_user_frame(frames(location))
+        sources.append(chosen[location] if found and op.name not in ("", "func.func", "func.return") else None)
+    return sources
+
+
+def _unescaped(string: str) -> str:
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if escape[1] else escape[2]
+
+    return re.sub(rb"\\(?:([0-9A-F]{2})|(.))", byte, string[1:-1].encode()).decode(errors="replace")

@@ -1,0 +1,96 @@
+"""The op model that every parser produces."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import sysconfig
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+_LIBRARY = re.compile(rf"{re.escape(sysconfig.get_path('stdlib'))}|.*[/\\](site|dist)-packages[/\\]|<frozen")
+_CELL = re.compile(r"<ipython-input-|.*[/\\]ipykernel_\d+[/\\]")
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A span of Python source. Lines count from 1 and columns from 0; an unknown end is 0."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    @property
+    def label(self) -> str:
+        return "cell" if _CELL.match(self.file) else os.path.basename(self.file)
+
+    def __str__(self) -> str:
+        return f"{self.label}:{self.line}: {self.text}".removesuffix(": ")
+
+
+def innermost_user_frame(frames: Iterable[Source]) -> Source | None:
+    """Of a call stack, innermost first: the first frame outside installed libraries, or failing that the first."""
+    frames = [frame for frame in frames if frame.file not in ("-", "")]
+    return next((frame for frame in frames if not _LIBRARY.match(frame.file)), frames[0] if frames else None)
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """An op, or a function or computation that holds ops. Other ops are referred to by their index in the listing."""
+
+    name: str  # "stablehlo.add", or in HLO "add"; empty for what is not an op, such as a module's header
+    label: str  # the value or symbol that it defines
+    key: str  # its text without value names and metadata
+    line: int
+    parent: int = -1
+    operands: tuple[tuple[int, int], ...] = ()  # (op, which of the values that it defines)
+    callees: tuple[int, ...] = ()
+    more_lines: tuple[int, ...] = ()  # such as the braces around its regions
+    type: str = ""
+
+
+@dataclass(eq=False)
+class Listing:
+    """The text of a program, parsed."""
+
+    language: str
+    lines: list[str]
+    ops: list[Op]
+    locate: Callable[[], list[Source | None]]  # each op's own source; costly, so it runs on demand
+    tables: list[tuple[int, int]] = field(default_factory=list)  # line ranges of location tables
+    entry: int = -1
+
+    @cached_property
+    def own_sources(self) -> list[Source | None]:
+        return self.locate()
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        children: dict[int, list[int]] = {}
+        for index, op in enumerate(self.ops):
+            children.setdefault(op.parent, []).append(index)
+        return children
+
+    @cached_property
+    def users(self) -> dict[int, list[int]]:
+        users: dict[int, list[int]] = {}
+        for index, op in enumerate(self.ops):
+            for definition, _ in op.operands:
+                users.setdefault(definition, []).append(index)
+        return users
+
+    def sources(self, index: int) -> list[Source]:
+        """Where an op came from. A fusion came from everywhere that its ops did."""
+        found = [self.own_sources[index]]
+        if self.ops[index].name == "fusion":
+            for callee in self.ops[index].callees:
+                found += [source for inner in self.children.get(callee, ()) for source in self.sources(inner)]
+        return [source for source in dict.fromkeys(found) if source]

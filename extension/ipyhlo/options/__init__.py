@@ -1,0 +1,1 @@
+"""The options: `table` lists them, and `values` reads the many ways that people spell them."""

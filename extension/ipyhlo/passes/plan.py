@@ -1,0 +1,165 @@
+"""Turn options into the MLIR passes to run."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+from dataclasses import dataclass
+
+from ipyhlo.cache import Cache
+from ipyhlo.errors import OptionError, did_you_mean
+from ipyhlo.options.table import TABLE, Options
+from ipyhlo.passes import pipeline, registry
+from ipyhlo.passes.pipeline import PATTERN_PASS, Pass, pattern_name
+from ipyhlo.worker import client, enzyme, mlir
+
+NO_ENZYME = (
+    "Enzyme is not installed. Run `pip install enzyme-ad`; it has wheels for Linux x86-64 and Python 3.11 to 3.13."
+)
+# Rolls and wraps are hidden from optimize-communication, because XLA's own partitioning of them is already minimal
+# and Enzyme's pads can add all-gathers. A slice update is turned back from a concatenate for the same reason.
+_PATTERN_SETS = {
+    "enzyme-recognize-comms": "recognize_wrap;recognize_rotate;concat_to_onedim_dus;concat_to_onedim_dusslice",
+    "enzyme-lower-comms": "lower_rotate;lower_wrap;lower_extend",
+}
+# Only the rewrites to pads are on. Several of the others emit custom calls that stock XLA does not have.
+_COMMUNICATION = " ".join(
+    ["dus_to_pad_comm=1 concat_to_pad_comm=1"]
+    + [f"{name}_comm=0" for name in ("rotate", "rotate_to_pad", "wrap", "wrap_to_pad", "extend", "extend_to_pad")]
+    + [f"{name}_custom_call=0" for name in ("multirotate", "multislice", "wrap")]
+    + ["periodic_concat=0 dus_to_pad_manual_comp_comm=0 concat_two_operands_comm=0 concat_to_dus=0 rotate_spmd=0"]
+    + ["extend_to_pad_comm2=0 multirotate_spmd=0 wrap_to_rotate=0 updatewithoutcorners_to_select=0"]
+)
+_resolved: Cache[Pass, tuple[Pass, ...]] = Cache(limit=1_000)
+_patterns: Cache[tuple[object, ...], tuple[str, ...]] = Cache(limit=100)
+_catalog: Cache[None, tuple[str, ...]] = Cache(limit=1)
+
+
+def has_enzyme() -> bool:
+    return importlib.util.find_spec("enzyme_ad") is not None
+
+
+def optimizer(options: Options) -> str:
+    """none, basic, enzyme or custom."""
+    if isinstance(options.optimize, bool):
+        return ("enzyme" if has_enzyme() else "basic") if options.optimize else "none"
+    return options.optimize if options.optimize in ("basic", "enzyme") else "custom"
+
+
+@dataclass(frozen=True)
+class Plan:
+    listed: tuple[Pass, ...]  # including those that are switched off
+    excluded: frozenset[str]
+
+    def is_off(self, step: Pass) -> bool:
+        return step.name in self.excluded or step.group in self.excluded
+
+    def without_excluded_patterns(self, step: Pass) -> Pass:
+        kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in self.excluded)
+        return dataclasses.replace(step, patterns=kept)
+
+    @property
+    def names(self) -> set[str]:
+        return {name for p in self.listed for name in (p.name, p.group, *map(pattern_name, p.patterns)) if name}
+
+
+def optimizing_pipeline(options: Options) -> str:
+    """The pipeline string that `optimize` stands for."""
+    inline = "inline," if options.inline else ""
+    return {
+        "none": "",
+        "basic": f"{inline}canonicalize,cse,symbol-dce",
+        "enzyme": f"{inline}canonicalize,cse,{PATTERN_PASS},cse,symbol-dce",
+    }.get(optimizer(options), str(options.optimize))
+
+
+def make(options: Options, *, sharded: bool, to_mhlo: bool) -> Plan:
+    _require_enzyme(options)
+    parts = [optimizing_pipeline(options)]
+    if options.legalize_chlo_to_stablehlo:
+        parts.append("chlo-legalize-to-stablehlo")
+    if sharded:
+        rewrites = options.optimize_communications
+        rewrites = optimizer(options) == "enzyme" if rewrites is None else rewrites
+        if options.shardy_passes == "post_sdy_propagation" or (options.shardy_passes == "auto" and rewrites):
+            parts.append("sdy-propagation-pipeline")
+        if rewrites:
+            parts.append(f"enzyme-recognize-comms,optimize-communication{{{_COMMUNICATION}}},enzyme-lower-comms")
+    if to_mhlo:
+        if not options.legalize_chlo_to_stablehlo:
+            parts.append("chlo-legalize-to-high-level-mhlo,chlo-legalize-to-stablehlo")
+        parts.append("stablehlo-legalize-to-hlo")
+    listed = tuple(step for typed in pipeline.parse(",".join(parts)) for step in resolve(typed, options))
+    return Plan(listed, frozenset(excluded_in("stablehlo", options)))
+
+
+def excluded_in(stage: str, options: Options) -> list[str]:
+    parts = (name.rpartition(":") for name in options.excluded_passes)
+    return [name for prefix, _, name in parts if prefix in ("", stage)]
+
+
+def _require_enzyme(options: Options) -> None:
+    if has_enzyme():
+        return
+    asked = [name for name, value in options.differences(Options()).items() if value and name in TABLE]
+    for name in asked:
+        if TABLE[name].enzyme or (name == "optimize" and options.optimize == "enzyme"):
+            raise OptionError(f"{'optimize=enzyme' if name == 'optimize' else name} needs Enzyme. {NO_ENZYME}")
+
+
+def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
+    """The passes that a typed one stands for, each with its engine and nesting."""
+    if typed.name in registry.REGISTERED:
+        return (Pass(typed.name, engine="python", pickled=registry.pickled(typed.name)),)
+    if typed.name == PATTERN_PASS or typed.name in _PATTERN_SETS:
+        if not has_enzyme():
+            raise OptionError(f"{typed.name} needs Enzyme. {NO_ENZYME}")
+        return (Pass(typed.name, typed.settings, engine="patterns", patterns=_patterns_of(typed, options)),)
+    if (found := _resolved.get(typed)) is None:
+        try:
+            found = client.MLIR.call(_unhurried(options), mlir.resolve, typed, has_enzyme())
+        except client.Stopped as error:
+            if error.how == "error":
+                raise OptionError(f"The pass {typed} is refused: {error}") from None
+            return (typed,)  # running it will crash too, and be reported as that pass's failure
+        _resolved.put(typed, found)
+    if not found:
+        known = [*catalog(options), "basic", "enzyme"]
+        lacking = "" if has_enzyme() else f" If it is one of Enzyme's: {NO_ENZYME}"
+        raise OptionError(f"There is no MLIR pass {typed.name!r}.{did_you_mean(typed.name, known)}{lacking}")
+    return found
+
+
+def _patterns_of(typed: Pass, options: Options) -> tuple[str, ...]:
+    listed = typed.settings.removeprefix("patterns=") or _PATTERN_SETS.get(typed.name)
+    settings = (options.no_nan, options.all_finite, options.transpose_propagate, options.reshape_propagate)
+    default = _patterns.fetch(settings, lambda: client.MLIR.call(_unhurried(options), enzyme.patterns, *settings))
+    if listed is None:
+        return default
+    # A bare name takes the benefit and parameters that it has by default.
+    spelt_out = {pattern_name(pattern): pattern for pattern in (*all_patterns(options), *default)}
+    patterns = tuple(
+        spelt_out.get(pattern.strip(), pattern.strip()) for pattern in listed.split(";") if pattern.strip()
+    )
+    for name in map(pattern_name, patterns):
+        if name not in spelt_out and not client.MLIR.call(_unhurried(options), enzyme.has_pattern, name):
+            raise OptionError(f"Enzyme has no pattern {name!r}.{did_you_mean(name, spelt_out)}")
+    return patterns
+
+
+def all_patterns(options: Options) -> tuple[str, ...]:
+    """Enzyme's patterns under any of the options."""
+    if not has_enzyme():
+        return ()
+    return _patterns.fetch((), lambda: client.MLIR.call(_unhurried(options), enzyme.all_patterns))
+
+
+def catalog(options: Options) -> list[str]:
+    """The names of the MLIR passes that this install has."""
+    built_in = _catalog.fetch(None, lambda: client.MLIR.call(_unhurried(options), mlir.catalog, has_enzyme()))
+    return sorted({*built_in, *registry.REGISTERED, *([PATTERN_PASS, *_PATTERN_SETS] if has_enzyme() else [])})
+
+
+def _unhurried(options: Options) -> Options:
+    """The user's timeout is for their program's passes, not for looking up names."""
+    return Options(isolate=options.isolate)

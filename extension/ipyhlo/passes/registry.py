@@ -1,0 +1,56 @@
+"""Passes that users write in Python."""
+
+from __future__ import annotations
+
+import linecache
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ipyhlo.errors import OptionError
+
+F = TypeVar("F", bound=Callable[..., Any])
+REGISTERED: dict[str, Callable[..., Any]] = {}
+
+
+def register_pass(name: str) -> Callable[[F], F]:
+    """Make a function usable as the pass `name` in any pipeline string.
+
+    The function takes a `jaxlib.mlir.ir.Module` and changes it in place. It runs in the worker, on a copy of the
+    variables that it refers to. Registering a name again replaces the pass.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise OptionError('A pass needs a name of letters, digits, "-" and "_", as in @register_pass("my-pass").')
+    if name.lower() in ("true", "false", "basic", "enzyme", "all", "none", "on", "off", "yes", "no"):
+        raise OptionError(f"optimize={name} already has a meaning. Choose another name for the pass.")
+
+    def register(function: F) -> F:
+        if not callable(function):
+            raise OptionError(f"The pass {name!r} must be a function of an MLIR module.")
+        REGISTERED[name.lower()] = function
+        return function
+
+    return register
+
+
+def pickled(name: str) -> bytes:
+    """The function as it is now, with the source that its tracebacks need. It is the pass's key in the cache too."""
+    import cloudpickle
+
+    function = REGISTERED[name]
+    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    module = sys.modules.get(function.__module__)
+    by_value = module is not None and module.__name__ != "__main__"  # the worker may be unable to import it
+    if by_value:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return pickle.dumps((cloudpickle.dumps(function), file, linecache.getlines(file), sys.path))
+    except Exception as error:
+        raise OptionError(
+            f"The pass {name!r} cannot be sent to the worker: {error}. Create such objects inside the function."
+        ) from None
+    finally:
+        if by_value:
+            cloudpickle.unregister_pickle_by_value(module)

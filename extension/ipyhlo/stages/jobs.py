@@ -1,0 +1,55 @@
+"""Turn a lowering and options into a job for XLA."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any
+
+import jax
+
+from ipyhlo import jax_private
+from ipyhlo.ir.snapshot import Blob
+from ipyhlo.options.table import Options
+from ipyhlo.passes.plan import excluded_in
+from ipyhlo.tracing.program import Settings
+from ipyhlo.worker import client, gpus
+from ipyhlo.worker.xla import Job
+
+FAST_MATH: dict[str, dict[str, bool]] = {
+    "cpu": {
+        "xla_cpu_enable_fast_math": True,
+        "xla_cpu_enable_fast_min_max": True,
+        "xla_cpu_fast_math_honor_nans": False,
+        "xla_cpu_fast_math_honor_infs": False,
+        "xla_cpu_fast_math_honor_division": False,
+        "xla_cpu_fast_math_honor_functions": False,
+    },
+    "gpu": {"xla_gpu_ftz": True, "xla_gpu_enable_fast_min_max": True},
+}
+
+
+def make(module: Blob, platform: str, settings: Settings, options: Options) -> Job:
+    target = options.target if options.target in gpus.CARDS else platform
+    flags: dict[str, Any] = dict(settings.compiler_options)
+    if target in gpus.CARDS:
+        flags["xla_gpu_autotune_level"] = 0  # autotuning runs kernels
+    if options.fastmath:
+        flags |= FAST_MATH["cpu" if target == "cpu" else "gpu"]
+    flags |= dict(options.xla_flags)
+    disabled = [flags.pop("xla_disable_hlo_passes", ""), *sorted(excluded_in("hlo", options))]
+
+    compile_options = jax_private.compile_options(settings.partitions, settings.replicas, flags)
+    compile_options.parameter_is_tupled_arguments = settings.tuple_args
+    build = compile_options.executable_build_options
+    build.allow_spmd_sharding_propagation_to_parameters = list(settings.propagate_to_inputs)
+    build.allow_spmd_sharding_propagation_to_output = list(settings.propagate_to_outputs)
+    debug = build.debug_options
+    debug.xla_disable_hlo_passes = ",".join(filter(None, [debug.xla_disable_hlo_passes, *disabled]))
+
+    devices = settings.partitions * settings.replicas
+    in_kernel = jax.local_device_count("cpu") if target == "cpu" else 0
+    return Job(module, target, devices, max(devices, options.devices or in_kernel), pickle.dumps(compile_options))
+
+
+def lane(job: Job) -> client.Lane:
+    return client.XLA if job.target == "cpu" or job.target in gpus.CARDS else client.ACCELERATOR

@@ -1,0 +1,73 @@
+"""Reproducers: the IR that went into a failing pass, with the options and versions. See docs/reproducers.md."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ipyhlo.errors import CompileError
+from ipyhlo.stages.result import Failure
+from ipyhlo.tracing.program import Settings
+from ipyhlo.versions import versions
+
+VERSION = 1
+_FIRST_LINE = re.compile(r"\s*// ipyhlo reproducer, version (\d+)\s*$", re.MULTILINE)
+_FIELD = re.compile(r"^// (\w+): (.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Stored:
+    options: dict[str, Any]
+    settings: Settings
+
+
+def folder() -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("IPYHLO_REPRODUCERS") or Path(cache, "ipyhlo", "reproducers")).expanduser()
+
+
+def write(failure: Failure, module: str, options: dict[str, Any], settings: Settings) -> Path:
+    fields = {
+        "stage": failure.stage,
+        "pass": failure.pass_name,
+        "options": options,
+        "settings": dataclasses.asdict(settings),
+        "versions": versions(),
+        "xla_flags": os.environ.get("XLA_FLAGS", ""),
+    }
+    header = "".join(f"// {name}: {json.dumps(value, default=str)}\n" for name, value in fields.items())
+    # The message holds times and thread ids, so it stays out of the name: the same failure is one file.
+    digest = hashlib.sha256((header + module).encode()).hexdigest()[:10]
+    path = folder() / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', failure.pass_name)[:60]}-{digest}.mlir"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    message = f"// message: {json.dumps(failure.message)}\n"
+    path.write_text(f"// ipyhlo reproducer, version {VERSION}\n{header}{message}\n{module}", encoding="utf-8")
+    return path
+
+
+def read(text: str) -> Stored | None:
+    """None if the text is not a reproducer."""
+    first = _FIRST_LINE.match(text)
+    if not first:
+        return None
+    if int(first[1]) > VERSION:
+        raise CompileError(f"This reproducer has version {first[1]}, and this ipyhlo reads {VERSION}. Upgrade ipyhlo.")
+    try:
+        fields = {name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("options", "settings")}
+        settings = Settings(**{name: _tuples(value) for name, value in fields["settings"].items()})
+        # A file from someone else must not move the compiler into the kernel.
+        return Stored({name: value for name, value in fields["options"].items() if name != "isolate"}, settings)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise CompileError(
+            f"The reproducer's header is truncated or damaged ({error}). Delete its first line to open the IR alone."
+        ) from None
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

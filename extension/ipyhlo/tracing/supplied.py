@@ -1,0 +1,170 @@
+"""Programs that the user supplies as IR: text, files, dump folders, and JAX's own staged objects."""
+
+from __future__ import annotations
+
+import codecs
+import dataclasses
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from ipyhlo.errors import CompileError, OptionError
+from ipyhlo.ir.snapshot import Blob
+from ipyhlo.options.table import Options
+from ipyhlo.stages import dump_folder, reproducer
+from ipyhlo.tracing import call
+from ipyhlo.tracing.program import Lowering, Program, Settings, Value, default_platform, lowering_of, refuse_if_large
+from ipyhlo.worker import client, reading
+
+_BYTES_PER_OP = 1_000  # turns max_ops into a limit on a file's size, checked before the file is read
+_EXPECTED = "ipyhlo reads StableHLO text or bytecode, HLO text, an XLA dump folder, or one of its own reproducers."
+_HLO = re.compile(r"^\s*(HloModule\b|ENTRY\s)", re.MULTILINE)
+_MLIR = re.compile(r'^\s*"?(module\b|builtin\.module|func\.func|sdy\.mesh|#\w+ = |%\S+ = )', re.MULTILINE)
+
+
+class SuppliedProgram(Program):
+    def __init__(self, name: str, source: Blob, stage: str, options: Options, settings: Settings | None = None) -> None:
+        try:
+            self._read = client.MLIR.call(options, reading.read, source, stage == "hlo", True)
+        except client.Stopped as error:
+            raise CompileError(f"Cannot read {name}: {error}") from None
+        refuse_if_large(self._read.ops, options)
+        self._settings = settings
+        parameters = tuple(
+            Value(f"arg{at}", *type_, donated=at in self._read.donated) for at, type_ in enumerate(self._read.inputs)
+        )
+        outputs = tuple(Value(f"result[{at}]", *type_) for at, type_ in enumerate(self._read.outputs))
+        super().__init__(name, parameters, outputs, stage)
+
+    def lowering(self, options: Options) -> Lowering:
+        lowering = super().lowering(options)
+        if self._settings or self._read.partitions or not options.devices:
+            return lowering
+        return dataclasses.replace(lowering, settings=Settings(partitions=options.devices))
+
+    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
+        read = self._read if donate else client.MLIR.call(options, reading.read, self._read.module, False, False)
+        settings = self._settings or Settings(read.partitions or 1, read.replicas)
+        return Lowering(read.module, platform or default_platform(), settings, self.parameters, self._read.unrunnable)
+
+
+class LoweredProgram(Program):
+    def __init__(self, lowered: Any) -> None:
+        self._lowered = lowered
+        infos = jax.tree.leaves(lowered.args_info)
+        parameters = tuple(Value(f"arg{at}", i.shape, i.dtype, donated=i.donated) for at, i in enumerate(infos))
+        super().__init__("lowered", parameters, call.outputs_of(lowered))
+
+    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
+        lowering = lowering_of(self._lowered, self.parameters)
+        if platform not in (None, lowering.platform):
+            raise OptionError(
+                f"This program was lowered for {lowering.platform}. For target={options.target}, pass the result of "
+                "jax.jit(f).trace(...) instead."
+            )
+        if donate:
+            return lowering
+        return dataclasses.replace(
+            lowering, module=client.MLIR.call(options, reading.read, lowering.module, False, False).module
+        )
+
+    def result(self, outputs: Sequence[np.ndarray]) -> Any:
+        return call.unflattened(self._lowered, outputs)
+
+
+class ExportedProgram(SuppliedProgram):
+    def __init__(self, exported: Any, options: Options) -> None:
+        if not all(isinstance(size, int) for aval in exported.in_avals for size in aval.shape):
+            raise CompileError(
+                "This Exported has symbolic shapes. Give it sizes with ipyhlo.code_hlo(exported.call)(*arguments)."
+            )
+        super().__init__(exported.fun_name, Blob.of(exported.mlir_module_serialized), "stablehlo", options)
+        self._exported, self._inputs = exported, self.parameters
+        self.parameters = tuple(Value(f"arg{at}", aval.shape, aval.dtype) for at, aval in enumerate(exported.in_avals))
+
+    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
+        lowering = super()._lower(platform, donate, options)
+        platforms = list(self._exported.platforms)
+        if lowering.platform not in platforms:
+            cure = "target=a100 or target=h100" if "cuda" in platforms else "jax.export.export(..., platforms=...)"
+            raise OptionError(
+                f"This program was exported for {', '.join(platforms)}, not {lowering.platform}. Use {cure}."
+            )
+        inputs = [self.parameters[at] for at in self._exported.module_kept_var_idx]
+        if len(platforms) > 1:
+            index = np.asarray(platforms.index(lowering.platform))
+            inputs.insert(0, dataclasses.replace(self._inputs[0], name="the platform's index", array=index))
+        return dataclasses.replace(lowering, inputs=tuple(inputs))
+
+    def result(self, outputs: Sequence[np.ndarray]) -> Any:
+        arrays = super().result(outputs)
+        return self._exported.out_tree.unflatten([arrays] if len(outputs) == 1 else arrays)
+
+
+def load(source: object, options: Options) -> tuple[Program, dict[str, Any]]:
+    """The program, and the options that it asks for, as a reproducer does."""
+    if isinstance(source, jax.stages.Traced):
+        return call.TracedProgram(source.fun_name, source), {}
+    if isinstance(source, jax.stages.Lowered):
+        return LoweredProgram(source), {}
+    if isinstance(source, jax.export.Exported):
+        return ExportedProgram(source, options), {}
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
+        return _from_path(Path(os.path.expanduser(os.fspath(source).strip())), options)
+    if isinstance(source, bytes | bytearray):
+        return _from_bytes("the IR", bytes(source), options)
+    if isinstance(source, str):
+        return _from_text("the IR", source, options)
+    if hasattr(source, "as_text"):
+        return _from_text("the IR", source.as_text(), options)
+    raise TypeError(f"code_ir cannot read a {type(source).__name__}. {_EXPECTED} For a function, use code_hlo(f)(x).")
+
+
+def _is_path(text: str) -> bool:
+    text = text.strip()
+    return bool(text) and "\n" not in text and (os.path.exists(text) or not re.search(r"[{}%]|^HloModule ", text))
+
+
+def _from_path(path: Path, options: Options) -> tuple[Program, dict[str, Any]]:
+    if path.is_dir():
+        return dump_folder.DumpFolder(path), {}
+    if not path.is_file():
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise FileNotFoundError(f"{str(path)!r} {problem}. Relative paths start at {os.getcwd()!r}.")
+    refuse_if_large(path.stat().st_size // _BYTES_PER_OP, options)
+    return _from_bytes(path.name, path.read_bytes(), options)
+
+
+def _from_bytes(name: str, data: bytes, options: Options) -> tuple[Program, dict[str, Any]]:
+    if data.startswith(reading.BYTECODE):
+        return SuppliedProgram(name, Blob.of(data), "stablehlo", options), {}
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    if encoding == "utf-8" and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    text = data.decode(encoding, errors="replace")
+    if "\0" in text or text[:2_000].count("\ufffd") > 20:
+        raise CompileError(f"{name} is the wrong kind of file: it is binary, but not MLIR bytecode. {_EXPECTED}")
+    return _from_text(name, text, options)
+
+
+def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[str, Any]]:
+    text = _unfenced(re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).replace("\xa0", " "))
+    refuse_if_large(text.count(" = "), options)
+    if not re.sub(r"//.*", "", text).strip():
+        raise CompileError(f"{name} is empty. {_EXPECTED}")
+    if stored := reproducer.read(text):
+        return SuppliedProgram(name, Blob.of(text), "stablehlo", options, stored.settings), stored.options
+    if not _HLO.search(text) and not _MLIR.search(text):
+        raise CompileError(f"{name} is the wrong kind of file: it is neither MLIR nor HLO. {_EXPECTED}")
+    return SuppliedProgram(name, Blob.of(text), "hlo" if _HLO.search(text) else "stablehlo", options), {}
+
+
+def _unfenced(text: str) -> str:
+    """What stands inside a Markdown fence, on the same line numbers."""
+    fence = re.search(r"^[ \t]*(```+|~~~+)[^\n`]*(\n.*?)(^[ \t]*\1|\Z)", text, re.MULTILINE | re.DOTALL)
+    return "\n" * text.count("\n", 0, fence.start()) + fence[2] if fence else text

@@ -1,0 +1,179 @@
+"""Run Enzyme's passes in the worker. Enzyme holds a separate, older MLIR, so modules cross to it as text."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import itertools
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ipyhlo.errors import CompileError
+from ipyhlo.passes.pipeline import Pass
+from ipyhlo.worker import opaque
+
+_unknown_ops: set[str] = set()  # learned from Enzyme's parser
+
+
+@functools.cache
+def library() -> Any:
+    """Enzyme's extension module. Its package's own import registers JAX primitives that we do not want."""
+    if loaded := sys.modules.get("enzyme_ad.jax.enzyme_call"):
+        return loaded
+    package = importlib.util.find_spec("enzyme_ad")
+    if package is None or not package.submodule_search_locations:
+        raise ImportError("enzyme_ad")
+    path = os.path.join(next(iter(package.submodule_search_locations)), "jax", "enzyme_call.so")
+    spec = importlib.util.spec_from_file_location("enzyme_ad.jax.enzyme_call", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def patterns(no_nan: bool, all_finite: bool, transpose: str, reshape: str) -> tuple[str, ...]:
+    """The patterns of one round of Enzyme's optimizer. The function takes its arguments by position only."""
+    direction = {"none": 0, "up": 1, "down": 2}
+    settings = {
+        "max_constant_threshold": 1024,
+        "while_unroll_threshold": 4,
+        "reshape_propagate": direction[reshape],
+        "transpose_propagate": direction[transpose],
+        "no_nan": no_nan,
+        "all_finite": all_finite,
+        "dus_to_concat": False,
+        "dus_slice_simplify": True,
+        "sum_to_reducewindow": False,
+        "sum_to_conv": False,
+        "aggressive_sum_to_conv": False,
+        "while_concat": False,
+        "aggressive_propagation": True,
+        "is_sharded": False,
+        "raise_shlo_to_blas_lapack": False,
+        "recognize_comms": False,
+        "lower_comms": False,
+        "structured_tensors_detection": False,  # these two make BLAS ops that only Reactant's XLA runs
+        "structured_tensors": False,
+        "scatter_gather": True,
+        "slice_to_batch": False,
+        "reduce_slice_fusion": True,
+        "concat_to_batch": True,
+        "loop_raising": True,
+        "licm": True,
+        "loop_unswitch_threshold": 10,
+        "pad": True,
+        "self_to_convolution": False,
+        "dot_formation": True,
+        "max_reused_const_prop_size": 1024,
+        "excluded_passes": [],
+    }
+    return tuple(dict.fromkeys(library().get_transform_passes_list(*settings.values())[0].split(";")))
+
+
+def all_patterns() -> tuple[str, ...]:
+    rounds = (patterns(on, on, way, way) for on, way in itertools.product((True, False), ("down", "up")))
+    return tuple(dict.fromkeys(itertools.chain.from_iterable(rounds)))
+
+
+def has_pattern(name: str) -> bool:
+    return "couldn't find a pattern" not in refusal(_applying((name,)), anything=True)
+
+
+def refusal(pipeline: str, anything: bool = False) -> str:
+    """Why Enzyme cannot parse a pipeline, or with `anything` run it, or "" if it can."""
+    try:
+        with _stderr():
+            library().run_pass_pipeline([], "func.func @main() { return }", pipeline)
+    except ValueError as error:
+        return str(error) if anything or "INVALID_ARGUMENT" in str(error) else ""
+    return ""
+
+
+def _applying(chosen: tuple[str, ...]) -> str:
+    return f"enzyme-hlo-generate-td{{patterns={';'.join(chosen)}}},transform-interpreter,enzyme-hlo-remove-transform"
+
+
+@contextlib.contextmanager
+def _stderr() -> Iterator[list[str]]:
+    """Collect what Enzyme's parser writes, since its exception says nothing."""
+    said: list[str] = []
+    with tempfile.TemporaryFile() as file:
+        saved = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        try:
+            yield said
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+            file.seek(0)
+            said.append(file.read(8_000).decode(errors="replace"))
+
+
+class Input:
+    """A module in a form that Enzyme can parse. It takes the module over."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self._public = [
+            op.attributes["sym_name"].value
+            for op in module.body.operations
+            if op.operation.name == "func.func" and "private" not in str(_visibility(op))
+        ]
+        self._hidden = opaque.Hidden(module)
+        self._hidden.hide(_unknown_ops)
+        self._text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+
+    def run(self, step: Pass) -> tuple[Any, float]:
+        start = time.perf_counter()
+        text = self.text_after(step)
+        seconds = time.perf_counter() - start
+        return self.restored(text), seconds
+
+    def text_after(self, step: Pass) -> str:
+        if step.engine == "patterns" and not step.patterns:
+            return self._text
+        # Patterns cache their analyses in enzymexla attributes, which would show as changes and which XLA rejects.
+        passes = _applying(step.patterns) if step.engine == "patterns" else str(step)
+        while True:
+            try:
+                return library().run_pass_pipeline([], self._text, f"{passes},drop-unsupported-attributes")[1]
+            except ValueError as error:
+                if "Failed to parse module" not in str(error):
+                    raise CompileError(str(error)[:8_000]) from None
+            self._hide_unreadable_op()
+
+    def restored(self, text: str) -> Any:
+        """Enzyme's output as a module, with hidden ops back and its entry public again, as Enzyme leaves it private."""
+        module = ir.Module.parse(text, self._module.context)
+        self._hidden.restore(module)
+        for op in module.body.operations:
+            if op.operation.name == "func.func" and op.attributes["sym_name"].value in self._public:
+                op.attributes["sym_visibility"] = ir.StringAttr.get("public")
+        return module
+
+    def _hide_unreadable_op(self) -> None:
+        with _stderr() as said, contextlib.suppress(ValueError):
+            library().run_pass_pipeline([], self._text, "")
+        if unknown := re.search(r"custom op '([\w.]+)' is unknown|unregistered operation '([\w.]+)'", said[0]):
+            name = unknown[1] or unknown[2]
+            _unknown_ops.add(name)
+        else:  # an op that it knows, in a newer form
+            at = re.search(r'loc\("-":(\d+):', said[0])
+            line = self._text.splitlines()[int(at[1]) - 1] if at else ""
+            found = re.search(r"'(\w+\.[\w.]+)' op", said[0]) or re.search(r'(?:= |^ *)"?(\w+\.[\w.]+)', line)
+            name = found[1] if found else ""
+        if not self._hidden.hide({name}):
+            raise CompileError(f"Enzyme cannot read this module; optimize=basic avoids it. {said[0]}")
+        self._text = self._module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+
+
+def _visibility(function: Any) -> Any:
+    return function.attributes["sym_visibility"] if "sym_visibility" in function.attributes else ""  # noqa: SIM401

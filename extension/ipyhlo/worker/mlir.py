@@ -1,0 +1,155 @@
+"""Run MLIR passes, one at a time, in the worker."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import linecache
+import os
+import pickle
+import re
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from jaxlib.mlir import ir
+from jaxlib.mlir.passmanager import PassManager
+
+from ipyhlo import jax_private
+from ipyhlo.errors import CompileError, user_frames
+from ipyhlo.ir.snapshot import Blob, Snapshot
+from ipyhlo.passes import pipeline
+from ipyhlo.passes.pipeline import Pass
+from ipyhlo.worker import enzyme
+from ipyhlo.worker.main import PRINTED
+from ipyhlo.worker.pass_names import CANDIDATES
+
+# The module that the last call produced. The next pass usually starts from it, and need not parse it again.
+_latest: dict[Blob | None, Any] = {}
+
+
+def warm_up() -> None:
+    jax_private.mlir_context()
+    with contextlib.suppress(ImportError):
+        enzyme.library()
+
+
+def parse(source: str | bytes) -> Any:
+    with diagnosed():
+        return ir.Module.parse(source, jax_private.mlir_context())
+
+
+@contextlib.contextmanager
+def diagnosed() -> Iterator[None]:
+    try:
+        yield
+    except ir.MLIRError as error:
+        raise CompileError(str(error)[:8_000]) from None
+
+
+def snapshot(module: Any) -> Snapshot:
+    printed = module.operation.get_asm(assume_verified=True)
+    result = Snapshot.of("mlir", printed, module.operation.get_asm(enable_debug_info=True, assume_verified=True))
+    _latest.clear()
+    _latest[result.located] = module
+    return result
+
+
+def load(source: Blob) -> Snapshot:
+    """Print a module given as text or bytecode."""
+    return snapshot(parse(source.raw))
+
+
+def run(step: Pass, before: Snapshot) -> tuple[Snapshot, float]:
+    """The module after a pass, and the seconds that the pass took."""
+    module = _latest.pop(before.located, None) or parse(before.with_locations().blob.raw)
+    with module.context, ir.Location.unknown(), diagnosed():
+        if step.engine in ("enzyme", "patterns"):
+            module, seconds = enzyme.Input(module).run(step)
+            return snapshot(module), seconds
+        start = time.perf_counter()
+        if step.engine == "python":
+            module = _run_python(step, module)
+        else:
+            PassManager.parse(f"builtin.module({step})").run(module.operation)
+        return snapshot(module), time.perf_counter() - start
+
+
+class _Printed(io.StringIO):
+    def forward(self) -> None:
+        for line in self.getvalue().splitlines()[:1_000]:
+            os.write(2, f"\n{PRINTED}{line}\n".encode())
+
+
+def _run_python(step: Pass, module: Any) -> Any:
+    code, file, lines, path = pickle.loads(step.pickled)
+    sys.path += [folder for folder in path if folder not in sys.path]
+    linecache.cache.setdefault(file, (0, None, lines, file))
+    printed = _Printed()
+    in_worker = getattr(sys.modules["__main__"].__spec__, "name", "") == "ipyhlo.worker.main"
+    try:
+        with contextlib.redirect_stdout(printed if in_worker else sys.stdout):
+            returned = pickle.loads(code)(module)
+    except (Exception, SystemExit) as error:
+        error.__traceback__ = user_frames(error.__traceback__)
+        raise CompileError("".join(traceback.format_exception(error))) from None
+    finally:
+        printed.forward()
+    module = returned if isinstance(returned, ir.Module) else module
+    try:
+        module.operation.verify()
+    except ir.MLIRError as error:
+        raise CompileError(f"The pass left invalid IR. {str(error)[:8_000]}") from None
+    return module
+
+
+def resolve(typed: Pass, with_enzyme: bool) -> tuple[Pass, ...]:
+    """What a typed pass stands for: itself, nested if it must be, or a named pipeline's passes. Empty if unknown."""
+    with jax_private.mlir_context():
+        bare = dataclasses.replace(typed, nesting=())
+        try:
+            printed = str(PassManager.parse(f"builtin.module({bare})"))
+        except ValueError as error:
+            if nesting := _needed_nesting(str(error)):
+                return (dataclasses.replace(typed, nesting=typed.nesting or nesting),)
+            if "does not refer to a registered pass" not in str(error):
+                raise
+            return _resolve_in_enzyme(typed) if with_enzyme else ()
+        parts = pipeline.parse(printed)
+        if typed.nesting or [part.name for part in parts] == [typed.name]:
+            return (typed,)
+        # Without a dump folder sdy-save-module does nothing, and it cannot be created by name.
+        expanded = tuple(_reusable(part, typed.name) for part in parts if part.name != "sdy-save-module")
+        try:
+            PassManager.parse(f"builtin.module({','.join(map(str, expanded))})")
+        except ValueError:
+            return (typed,)
+        return expanded
+
+
+def _reusable(printed: Pass, group: str) -> Pass:
+    """MLIR prints an empty setting as `name=`, which its own parser misreads."""
+    settings = " ".join(setting for setting in printed.settings.split() if not setting.endswith("="))
+    return dataclasses.replace(printed, settings=settings, group=group)
+
+
+def _needed_nesting(message: str) -> tuple[str, ...]:
+    restricted = re.search(r"restricted to '([\w.]+)'", message)
+    return (restricted[1],) if restricted else ()
+
+
+def _resolve_in_enzyme(typed: Pass) -> tuple[Pass, ...]:
+    refusal = enzyme.refusal(str(dataclasses.replace(typed, nesting=())))
+    if "does not refer to a registered pass" in refusal:
+        return ()
+    nesting = _needed_nesting(refusal)
+    if refusal and not nesting:
+        raise CompileError(refusal)
+    return (dataclasses.replace(typed, engine="enzyme", nesting=typed.nesting or nesting),)
+
+
+def catalog(with_enzyme: bool) -> tuple[str, ...]:
+    return tuple(name for name in CANDIDATES if resolve(Pass(name), with_enzyme))

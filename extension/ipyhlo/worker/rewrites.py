@@ -1,0 +1,109 @@
+"""Find the patterns that mattered in an Enzyme pass.
+
+Patterns enable one another, so applying them one by one does not end where the pass does. Instead we shrink the pass
+to a small set with the same output, and then grow that set again, each time from the pass's own input.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from dataclasses import dataclass
+
+from jaxlib.mlir import ir
+
+from ipyhlo import activity
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.passes.pipeline import Pass, pattern_name
+from ipyhlo.worker import enzyme, mlir
+
+_MOST_ORDERING_RUNS = 60
+FOLDING = "(folding)"
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    name: str
+    after: Snapshot
+    seconds: float
+
+
+class _Trials:
+    def __init__(self, step: Pass, before: Snapshot) -> None:
+        self._step = step
+        self.module = mlir.parse(before.with_locations().blob.raw)
+        with self.module.context, ir.Location.unknown():
+            self._input = enzyme.Input(self.module)
+        self.results: dict[frozenset[str], tuple[Snapshot, float]] = {frozenset(): (before, 0.0)}
+
+    def after(self, names: list[str]) -> Snapshot:
+        chosen = frozenset(names)
+        if chosen not in self.results:
+            activity.report(f"Finding the patterns that mattered: run {len(self.results)}")
+            patterns = tuple(pattern for pattern in self._step.patterns if pattern_name(pattern) in chosen)
+            start = time.perf_counter()
+            with self.module.context, ir.Location.unknown(), mlir.diagnosed():
+                module, _ = self._input.run(dataclasses.replace(self._step, patterns=patterns))
+                self.results[chosen] = (mlir.snapshot(module), time.perf_counter() - start)
+        return self.results[chosen][0]
+
+
+def find(step: Pass, before: Snapshot) -> tuple[list[Rewrite], int]:
+    """The rewrites in order, and how many runs of the pass it took to find them."""
+    trials = _Trials(step, before)
+    names = list(dict.fromkeys(map(pattern_name, step.patterns)))
+    goal = trials.after(names)
+    needed = _shrink(trials, _by_relevance(names, before, goal), goal)
+    # Enzyme's driver also folds constants and drops dead ops, and may do so when no pattern applies.
+    if not needed and goal.blob is not before.blob:
+        return [Rewrite(FOLDING, goal, trials.results[frozenset(names)][1])], len(trials.results) - 1
+
+    rewrites: list[Rewrite] = []
+    chosen: list[str] = []
+    budget = len(trials.results) + _MOST_ORDERING_RUNS
+    while needed:
+        current = trials.after(chosen).blob
+        fires = (
+            name for name in needed if len(trials.results) > budget or trials.after([*chosen, name]).blob != current
+        )
+        name = next(fires, needed[0])
+        needed.remove(name)
+        chosen.append(name)
+        after = trials.after(chosen)
+        rewrites.append(Rewrite(name, after if needed else goal, trials.results[frozenset(chosen)][1]))
+    return rewrites, len(trials.results) - 1
+
+
+def _by_relevance(names: list[str], before: Snapshot, after: Snapshot) -> list[str]:
+    """Put first the patterns whose names mention this program's ops, so that the rest can be dropped in big blocks."""
+    words = {word[:3] for op in (*before.op_counts, *after.op_counts) for word in op.partition(".")[2].split("_")}
+
+    def is_about_absent_op(word: str) -> bool:
+        return word in _OP_WORDS and word[:3] not in words
+
+    return sorted(names, key=lambda name: sum(map(is_about_absent_op, name.split("_"))) > 0)
+
+
+_OP_NAMES = """
+    abs and broadcast cbrt ceil clamp compare complex concat concatenate conj conv convert convolution div dot dus
+    dynamic exp extend fft floor gather if imag iota log max min mul neg not or pad pow power real reduce rem reshape
+    reverse rotate scatter select sign slice sort sqrt sub transpose tuple while window wrap xor licm loop
+"""
+_OP_WORDS = frozenset(_OP_NAMES.split())
+
+
+def _shrink(trials: _Trials, names: list[str], goal: Snapshot) -> list[str]:
+    """Drop blocks of patterns for as long as the output stays the same, halving a block that cannot go."""
+    kept = set(names)
+
+    def drop(block: list[str], known_to_matter: bool = False) -> bool:
+        if not known_to_matter and trials.after([name for name in kept if name not in block]).blob is goal.blob:
+            kept.difference_update(block)
+            return True
+        if len(block) > 1:
+            half = len(block) // 2
+            drop(block[:half], known_to_matter=drop(block[half:]))
+        return False
+
+    drop(names)
+    return [name for name in names if name in kept]

@@ -1,0 +1,157 @@
+"""Compile and run with XLA, in the worker. This goes straight to the backend, so JAX's caches play no part."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jaxlib.mlir import ir
+
+from ipyhlo import jax_private
+from ipyhlo.cache import Cache
+from ipyhlo.errors import CompileError
+from ipyhlo.ir.snapshot import Blob
+from ipyhlo.worker import gpus, mlir, reading
+
+# XLA puts the module's name in each dump's file name, and drops the pass's name when that gets too long.
+_LONGEST_NAME = 60
+STAND_IN_NAME = "module_with_a_long_name"
+_NO_DUMPS = {
+    "xla_dump_to": "",
+    "xla_dump_hlo_pass_re": "",
+    "xla_dump_hlo_module_re": "",
+    "xla_dump_hlo_pipeline_re": "",
+    "xla_dump_emitter_re": "",
+    "xla_dump_max_hlo_modules": -1,
+    **{f"xla_dump_hlo_as_{form}": False for form in ("text", "proto", "dot", "html", "url")},
+    **{
+        f"xla_dump_{name}": False
+        for name in ("hlo_snapshots", "hlo_to_subfolder", "include_timestamp", "fusion_visualization", "compact_gte")
+    },
+    "xla_dump_buffer_assignment_analysis": False,
+}
+_absent_flags: set[str] = set()  # those of ours that this XLA is too old for
+_executables: Cache[Job, tuple[Any, list[tuple[int, ...]]]] = Cache(limit=48)
+
+
+@dataclass(frozen=True)
+class Job:
+    module: Blob  # MLIR, as bytecode or text
+    target: str  # cpu, a GPU that we describe, or the platform of a real accelerator
+    devices: int
+    # On CPU, the size of the thread pool follows the client's device count, and so does the partitioning of loops.
+    client_devices: int
+    options: bytes  # pickled CompileOptions
+
+
+@dataclass(frozen=True)
+class Cost:
+    """XLA's estimates for one device. A figure that the backend does not give is None."""
+
+    flops: float | None = None
+    bytes_accessed: float | None = None
+    argument_bytes: int | None = None
+    output_bytes: int | None = None
+    temporary_bytes: int | None = None
+    aliased_bytes: int | None = None
+
+
+def warm_up() -> None:
+    mlir.parse("module {}")
+
+
+def long_name(module_text: str) -> str:
+    """The module's name, if it will be compiled under a stand-in."""
+    name = re.search(r'^module @"?([^\s"]+)', module_text, re.MULTILINE)
+    return name[1] if name and len(name[1]) > _LONGEST_NAME else ""
+
+
+def _devices(job: Job) -> list[Any]:
+    if job.target == "cpu":
+        return jax_private.cpu_devices(job.client_devices)[: job.devices]
+    if job.target in gpus.CARDS:
+        return gpus.absent_devices(job.target, job.devices)
+    devices = jax.local_devices(backend=job.target)
+    if len(devices) < job.devices:
+        raise CompileError(
+            f"The program needs {job.devices} devices, and there are {len(devices)}. Use target=cpu, a100 or h100."
+        )
+    return devices[: job.devices]
+
+
+def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
+    raw = job.module.raw
+    module = mlir.parse(raw)
+    if b"enzyme" in raw:
+        reading.drop_enzyme_attributes(module)
+    attributes = module.operation.attributes
+    if "sym_name" in attributes and len(attributes["sym_name"].value) > _LONGEST_NAME:
+        attributes["sym_name"] = ir.StringAttr.get(STAND_IN_NAME, module.context)
+    while True:
+        options = pickle.loads(job.options)
+        ours = {name: value for name, value in (_NO_DUMPS | dump_flags).items() if name not in _absent_flags}
+        options.env_option_overrides = list((dict(options.env_option_overrides) | ours).items())
+        try:
+            return jax_private.compile_module(module, _devices(job), options), module
+        except RuntimeError as error:
+            absent = re.search(r"No such compile option: '(\w+)'", str(error))
+            if not absent or absent[1] not in ours:
+                raise CompileError(str(error)[:8_000]) from None
+            _absent_flags.add(absent[1])
+
+
+def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, Cost]:
+    """Compile, dumping after the passes and emitters that the two regular expressions match."""
+    flags = {
+        "xla_dump_to": folder,
+        "xla_dump_hlo_as_text": True,
+        "xla_dump_hlo_pass_re": passes,
+        "xla_dump_emitter_re": emitters,
+    }
+    executable, _ = _compile(job, flags)
+    return Blob.of(jax_private.compiled_text(executable)), _cost(executable)
+
+
+def _cost(executable: Any) -> Cost:
+    work: dict[str, float] = {}
+    with contextlib.suppress(RuntimeError):  # a GPU that is not there has no cost analysis
+        work = {"flops": 0.0, **executable.cost_analysis()}
+    memory = executable.get_compiled_memory_stats()
+    return Cost(
+        max(work["flops"], 0.0) if work else None,
+        work.get("bytes accessed"),
+        memory.argument_size_in_bytes,
+        memory.output_size_in_bytes,
+        memory.temp_size_in_bytes,
+        memory.alias_size_in_bytes,
+    )
+
+
+def _loaded(job: Job) -> tuple[Any, list[tuple[int, ...]]]:
+    def load() -> tuple[Any, list[tuple[int, ...]]]:
+        executable, module = _compile(job, {})
+        results = ir.SymbolTable(module.operation)["main"].type.results
+        return executable, [tuple(getattr(type_, "shape", ())) for type_ in reading.flattened(results)]
+
+    return _executables.fetch(job, load)
+
+
+def execute(job: Job, arguments: list[np.ndarray]) -> list[np.ndarray]:
+    executable, shapes = _loaded(job)
+    with jax.enable_x64(True):  # the arguments already have the program's types
+        return [np.array(out) for out in jax_private.run_executable(executable, arguments, shapes)[0]]
+
+
+def measure(job: Job, arguments: list[np.ndarray]) -> float:
+    """The least seconds that a run takes, of as many as fit in half a second."""
+    executable, shapes = _loaded(job)
+    times: list[float] = []
+    with jax.enable_x64(True):
+        while len(times) < 3 or (len(times) < 50 and sum(times) < 0.5):
+            times.append(jax_private.run_executable(executable, arguments, shapes)[1])
+    return min(times)

@@ -1,0 +1,113 @@
+"""Register the magics, and run one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+from IPython.core.magic import no_var_expand
+
+from ipyhlo.errors import CompileError, OptionError, user_frames
+from ipyhlo.options.table import ENTRIES, Entry
+from ipyhlo.options.values import unquoted
+from ipyhlo_magics import completion, line
+
+if TYPE_CHECKING:
+    from ipyhlo import Run
+
+
+def register(shell: Any) -> None:
+    for entry in ENTRIES.values():
+        shell.register_magic_function(_magic(shell, entry), "line_cell", entry.name)
+    if completion.complete not in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.append(completion.complete)
+
+
+def _magic(shell: Any, entry: Entry) -> Callable[..., None]:
+    @no_var_expand  # braces belong to the pipeline
+    def magic(text: str, cell: str | None = None) -> None:
+        try:
+            parsed = line.parse(text, expects_rest=cell is None)
+            run = (
+                _open(shell, entry, parsed, cell)
+                if entry.name == "code_ir"
+                else _trace(shell, entry, parsed, text, cell)
+            )
+            if parsed.output:
+                shell.user_ns[parsed.output] = run
+            if parsed.quiet:
+                run._compilation.open()
+            else:
+                run._ipython_display_()
+        except (OptionError, CompileError) as error:
+            raise UsageError(str(error)) from None
+        except (Exception, KeyboardInterrupt) as error:
+            _show_only_user_frames(shell, error)
+            raise
+
+    magic.__name__, magic.__doc__ = entry.name, completion.help_text(entry)
+    return magic
+
+
+def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | None) -> Run:
+    options = entry.defaults.updated(parsed.options)
+
+    from ipyhlo.compilation import Compilation
+    from ipyhlo.run import Run
+    from ipyhlo.tracing import cell as tracing
+
+    source = parsed.rest
+    if cell is not None:
+        # The magic's own line is kept, as a comment, so that line numbers are those in the editor.
+        body = re.sub(r"\r\n?", "\n", cell.lstrip("\ufeff"))
+        blank = len(body[: len(body) - len(body.lstrip())].split("\n")) - 1
+        source = (
+            f"# %%{entry.name} {text}".rstrip() + "\n" * (1 + blank) + shell.transform_cell(body.split("\n", blank)[-1])
+        )
+    filename = shell.compile.cache(source, _cell_number(shell), raw_code=source)
+    return Run(Compilation(tracing.trace(source, filename, shell.user_ns, options), options, entry))
+
+
+def _cell_number(shell: Any) -> int:
+    """IPython versions differ on whether the count has already moved on."""
+    return max(len(shell.history_manager.input_hist_raw) - 1, 0) if shell.history_manager else shell.execution_count
+
+
+def _open(shell: Any, entry: Entry, parsed: line.Line, cell: str | None) -> Run:
+    from ipyhlo.api import code_ir
+
+    if cell is not None:
+        return code_ir("\n" + cell, **parsed.options)  # the magic is line 1
+    path, options = parsed.rest, parsed.options
+    if (
+        trailing := re.search(r"\s(-[oq]\b|--\w|\w+\s*=)", path)
+        if not Path(unquoted(path)).expanduser().exists()
+        else None
+    ):
+        more = line.parse(path[trailing.start() :], expects_rest=False)
+        path, options = path[: trailing.start()], options | more.options
+        parsed.output, parsed.quiet = more.output or parsed.output, more.quiet or parsed.quiet
+    if not path:
+        raise OptionError("%code_ir needs a path, as in %code_ir model.mlir. To paste IR, use %%code_ir.")
+    file = Path(unquoted(path).replace("\\ ", " ")).expanduser()
+    variable = path.strip("{}$")
+    try:
+        return code_ir(shell.user_ns[variable] if not file.exists() and variable in shell.user_ns else file, **options)
+    except OSError as error:
+        raise OptionError(str(error)) from None
+
+
+def _show_only_user_frames(shell: Any, error: BaseException) -> None:
+    frames = user_frames(error.__traceback__)
+    if isinstance(error, SyntaxError):
+        frames = None
+    error.__traceback__ = frames
+    if isinstance(error, KeyboardInterrupt):
+        error._render_traceback_ = lambda: ["KeyboardInterrupt: the compile was stopped."]  # type: ignore[attr-defined]
+    elif frames:
+        # IPython would add the frames that dispatch the magic.
+        rendered = shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0)
+        error._render_traceback_ = lambda: rendered  # type: ignore[attr-defined]
