@@ -1,0 +1,186 @@
+/** IR text or a diff. Only the rows in view are in the page. */
+
+import { fill, h } from "./dom";
+import { highlight } from "./highlight";
+import { Layout } from "./layout";
+import type { Diff, Doc } from "./protocol";
+
+const ROW_HEIGHT = 18;
+const SPARE_ROWS = 4;
+const SIGNS: Record<string, [string, string]> = { "+": ["+", "added"], "-": ["−", "removed"], "~": ["~", "modified"] };
+
+export interface Spot {
+  doc: Doc;
+  line: number;
+}
+
+export interface Decorations {
+  search: string;
+  /** The selected line, and the value on it with the lines that define and use that value. */
+  selection?: Spot & { value?: string; related: Set<number> };
+  isLit?: (spot: Spot) => boolean;
+}
+
+interface Content {
+  before: Doc;
+  after: Doc;
+  diff?: Diff;
+  split: boolean;
+}
+
+export class CodeView {
+  private readonly panes = [0, 1].map(() =>
+    h("div", { class: "ih-pane", tabindex: 0 }, h("div", "ih-sheet", h("div", "ih-rows"))),
+  );
+  readonly element = h("div", "ih-code", ...this.panes);
+  decorations: Decorations = { search: "" };
+  private content?: Content;
+  private layout?: Layout;
+  private unfolded = new Set<number>();
+  /** The row that the last jump went to. */
+  private cursor = -1;
+  private viewport = 420;
+  private drawnAt = -1;
+
+  constructor(onPoint: (spot?: Spot) => void, onPick: (spot: Spot, value?: string) => void) {
+    const spotOf = (event: Event): Spot | undefined => {
+      const data = (event.target as HTMLElement).closest<HTMLElement>("[data-line]")?.dataset;
+      return data && this.content && { doc: this.content[data.side as "before" | "after"], line: Number(data.line) };
+    };
+    this.element.onmouseover = (event) => onPoint(spotOf(event));
+    this.element.onmouseleave = () => onPoint();
+    this.element.onclick = (event) => {
+      const { fold, value } = (event.target as HTMLElement).dataset;
+      const spot = spotOf(event);
+      if (fold) this.unfold(Number(fold));
+      else if (spot && getSelection()?.isCollapsed) onPick(spot, value);
+    };
+    this.panes.forEach((pane, at) => {
+      pane.onscroll = () => {
+        const other = this.panes[1 - at];
+        if (pane.hidden) return;
+        if (other.scrollTop !== pane.scrollTop) other.scrollTop = pane.scrollTop;
+        if (pane.matches(":hover, :focus")) other.scrollLeft = pane.scrollLeft;
+        if (Math.floor(pane.scrollTop / ROW_HEIGHT) !== this.drawnAt) this.draw();
+      };
+    });
+    new ResizeObserver(([entry]) => {
+      this.viewport = entry.contentRect.height || this.viewport;
+      this.draw();
+    }).observe(this.element);
+  }
+
+  show(content: Content, keepScroll: boolean): void {
+    const same = (["before", "after", "diff", "split"] as const).every(
+      (name) => content[name] === this.content?.[name],
+    );
+    if (same) return;
+    this.content = content;
+    this.unfolded = new Set();
+    this.cursor = -1;
+    this.panes[0].hidden = !(content.split && content.diff);
+    this.arrange();
+    if (!keepScroll) {
+      for (const pane of this.panes) pane.scrollTo(0, 0);
+    }
+    this.draw();
+  }
+
+  private arrange(): void {
+    if (!this.content) return;
+    this.layout = new Layout(this.content.after, this.content.diff, !this.content.split, this.unfolded);
+    for (const pane of this.panes)
+      (pane.firstChild as HTMLElement).style.height = `${this.layout.height * ROW_HEIGHT}px`;
+  }
+
+  private unfold(key: number): void {
+    this.unfolded.add(key);
+    this.arrange();
+    this.draw();
+  }
+
+  private goTo(row: number): void {
+    for (let run = this.layout?.runOf(row); run?.fold; run = this.layout?.runOf(row)) this.unfold(Layout.keyOf(run));
+    this.cursor = row;
+    const top = (this.layout?.positionOf(row) ?? 0) * ROW_HEIGHT;
+    const { scrollTop } = this.panes[1];
+    if (top < scrollTop || top > scrollTop + this.viewport - 3 * ROW_HEIGHT) {
+      for (const pane of this.panes) pane.scrollTop = top - this.viewport / 3;
+    }
+    this.draw();
+  }
+
+  reveal({ doc, line }: Spot): void {
+    const diff = this.content?.diff;
+    const row = diff ? (doc === this.content?.after ? diff.right : diff.left).indexOf(line) : line;
+    if (row >= 0) this.goTo(row);
+  }
+
+  /** Go to the next or previous of some rows, wrapping round. Returns which of how many it is. */
+  private jump(rows: number[], by: number): string {
+    if (!rows.length) return "none";
+    const found = by > 0 ? rows.findIndex((row) => row > this.cursor) : rows.findLastIndex((row) => row < this.cursor);
+    const at = found >= 0 ? found : by > 0 ? 0 : rows.length - 1;
+    this.goTo(rows[at]);
+    return `${at + 1} of ${rows.length}`;
+  }
+
+  jumpToChange(by: number): string {
+    return this.jump(this.layout?.changes ?? [], by);
+  }
+
+  jumpTo(matches: (spot: Spot) => boolean, by: number, restart = false): string {
+    if (!this.content) return "";
+    const { before, after, diff } = this.content;
+    const has = (doc: Doc, line: number) => line >= 0 && matches({ doc, line });
+    const rows = [...(diff?.right ?? after.lines).keys()];
+    if (restart) this.cursor = -1;
+    return this.jump(
+      rows.filter((row) => (diff ? has(after, diff.right[row]) || has(before, diff.left[row]) : has(after, row))),
+      by,
+    );
+  }
+
+  draw(): void {
+    const { layout, content } = this;
+    if (!layout || !content) return;
+    this.drawnAt = Math.floor(this.panes[1].scrollTop / ROW_HEIGHT);
+    const first = Math.max(0, this.drawnAt - SPARE_ROWS);
+    const last = Math.min(layout.height, this.drawnAt + Math.ceil(this.viewport / ROW_HEIGHT) + SPARE_ROWS);
+    const positions = Array.from({ length: Math.max(0, last - first) }, (_, offset) => layout.at(first + offset));
+    this.panes.forEach((pane, at) => {
+      const rows = pane.firstChild?.firstChild as HTMLElement;
+      rows.style.top = `${first * ROW_HEIGHT}px`;
+      const draw = ({ run, row, isOld }: (typeof positions)[number]) => {
+        if (run.fold) return h("div", { class: "ih-row ih-folded", "data-fold": Layout.keyOf(run) }, `⋯ ${run.fold}`);
+        const isRemoved = !content.split && content.diff?.kinds[row] === "-";
+        return this.row(content, row, at === 0 || isOld || isRemoved ? "before" : "after");
+      };
+      fill(rows, ...(pane.hidden ? [] : positions.map(draw)));
+    });
+  }
+
+  private row(content: Content, row: number, side: "before" | "after"): HTMLElement {
+    const { diff } = content;
+    const doc = content[side];
+    const line = diff ? (side === "before" ? diff.left : diff.right)[row] : row;
+    if (line < 0) return h("div", diff?.kinds[row] === " " ? "ih-row" : "ih-row ih-absent");
+    const { search, selection, isLit } = this.decorations;
+    const [sign, change] = SIGNS[diff?.kinds[row] ?? ""] ?? ["", ""];
+    const related = selection?.doc === doc && selection.related.has(line);
+    const classes = [
+      "ih-row",
+      change && `ih-${change} ih-${side}`,
+      selection?.doc === doc && selection.line === line && "ih-selected",
+      row === this.cursor && "ih-current",
+      isLit?.({ doc, line }) && "ih-lit",
+    ];
+    const marks = diff?.marks[row]?.[side === "before" ? 0 : 1];
+    return h(
+      "div",
+      { class: classes.filter(Boolean).join(" "), "data-line": line, "data-side": side },
+      h("span", "ih-gutter", `${line + 1} ${sign || " "}`),
+      ...highlight(doc.lines[line], doc.language, { marks, search, value: related ? selection.value : undefined }),
+    );
+  }
+}

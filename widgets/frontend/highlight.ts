@@ -1,0 +1,83 @@
+/** Colour one line of IR. */
+
+import { h } from "./dom";
+import type { Span } from "./protocol";
+
+const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
+const NUMBER = String.raw`(?<number>-?\b(?:0x[\da-fA-F]+|\d+(?:\.\d+)?(?:e[+-]?\d+)?)\b)`;
+const COMMON = `(?<string>${STRING})|${NUMBER}`;
+const LONGEST_CONSTANT = 100;
+
+const GRAMMARS: Record<string, RegExp> = Object.fromEntries(
+  Object.entries({
+    mlir: String.raw`(?<constant>dense<(?:${STRING}|[^>]*)>)|(?<comment>\bloc\(.*?\)(?=$|[,)] |\)$))|(?<value>%[\w$.-]+)|(?<symbol>@[\w$.-]+)|(?<op>(?<=^\s*|= |applies )"?(?:[a-z_]+\.[a-z_][\w.]*(?!\w| =)|return|call|module)\b"?)|(?<type>\b(?:tensor|tuple)<(?:[^<>]|<[^<>]*>)*>)|${COMMON}`,
+    hlo: String.raw`(?<metadata>, metadata=\{(?:${STRING}|[^"}])*\})|(?<constant>(?<=constant\()\{.*\}(?=\)))|(?<value>%[\w.-]+)|(?<type>\b(?:pred|token|[a-z]+\d+\w*)\[[\d,<=]*\](?:\{[^}]*\})?)|(?<op>(?<= )[a-z][\w-]*(?=\())|(?<symbol>\b(?:ENTRY|ROOT|HloModule)\b)|${COMMON}`,
+    jaxpr: String.raw`(?<comment># .*)|(?<op>(?<== )[a-z]\w*)|(?<type>(?<=:)~?[\w<>]+\[[^\]]*\])|(?<symbol>\b(?:lambda|let|in)\b)|(?<value>\b[a-z]{1,3}\b(?!=))|${COMMON}`,
+    llvm: String.raw`(?<comment>;.*|![\w.]+)|(?<value>%[\w$.-]+)|(?<symbol>@[\w$.-]+|^[\w.-]+:)|(?<op>(?<=^  |= )[a-z]+)|(?<type>\b(?:i\d+|float|double|half|bfloat|ptr|void)\b)|${COMMON}`,
+    asm: String.raw`(?<comment>(?:^|  ); .*|//.*)|(?<op>(?<=^\s+)[a-z][\w.:]*)|(?<symbol>^\S+:|\.L\d+|\$L\w+)|(?<register>%\w+|\b(?:[xyz]mm\d+|[re](?:[abcd]x|[sd]i|[sb]p|ip)|r\d+[dwb]?)\b)|${COMMON}`,
+  }).map(([language, pattern]) => [language, new RegExp(pattern, "g")]),
+);
+
+export interface Emphasis {
+  /** Columns that changed. */
+  marks?: Span[];
+  /** Text that the reader searches for, in lower case. */
+  search?: string;
+  /** The selected value. */
+  value?: string;
+}
+
+function occurrences(line: string, search?: string): Span[] {
+  const spans: Span[] = [];
+  const lower = search ? line.toLowerCase() : "";
+  for (
+    let at = search ? lower.indexOf(search) : -1;
+    search && at >= 0;
+    at = lower.indexOf(search, at + search.length)
+  ) {
+    spans.push([at, at + search.length]);
+  }
+  return spans;
+}
+
+export function opName(line: string, language: string): string {
+  return [...line.matchAll(GRAMMARS[language])].find((match) => match.groups?.op)?.[0].replaceAll('"', "") ?? "";
+}
+
+export function highlight(line: string, language: string, { marks = [], search, value }: Emphasis): Node[] {
+  const hits = occurrences(line, search);
+  const cuts = [...marks, ...hits].flat().sort((a, b) => a - b);
+  const within = (spans: Span[], at: number) => spans.some(([start, end]) => start <= at && at < end);
+  const nodes: Node[] = [];
+
+  const emit = (start: number, end: number, kind: string) => {
+    const inner = cuts.filter((cut) => start < cut && cut < end);
+    const isLong = kind === "metadata" || (kind === "constant" && end - start > LONGEST_CONSTANT);
+    if (isLong && !hits.some(([at]) => start <= at && at < end)) {
+      const text = kind === "metadata" ? " …" : `${line.slice(start, start + 40)} … ${line[end - 1]}`;
+      const changed = inner.length && kind === "constant" ? " ih-mark" : "";
+      nodes.push(h("span", { class: `ih-t-comment ih-elided${changed}`, title: line.slice(start, start + 600) }, text));
+      return;
+    }
+    const token = kind === "value" ? line.slice(start, end) : undefined;
+    [start, ...inner].forEach((from, at) => {
+      const text = line.slice(from, inner[at] ?? end);
+      const classes = [
+        kind && `ih-t-${kind}`,
+        within(marks, from) && "ih-mark",
+        within(hits, from) && "ih-hit",
+        token && token === value && "ih-chosen",
+      ].filter(Boolean);
+      nodes.push(classes.length ? h("span", { class: classes.join(" "), "data-value": token }, text) : new Text(text));
+    });
+  };
+
+  let done = 0;
+  for (const match of line.matchAll(GRAMMARS[language])) {
+    if (match.index > done) emit(done, match.index, "");
+    done = match.index + match[0].length;
+    emit(match.index, done, Object.entries(match.groups ?? {}).find(([, text]) => text !== undefined)?.[0] ?? "");
+  }
+  if (done < line.length) emit(done, line.length, "");
+  return nodes;
+}

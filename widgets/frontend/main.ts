@@ -1,0 +1,88 @@
+/** Assemble the explorer, as an anywidget or in a saved report. */
+
+import { KernelBackend, type Model, ReportBackend } from "./backend";
+import { h } from "./dom";
+import { Panels } from "./panels";
+import { PassList } from "./passes";
+import type { About, View } from "./protocol";
+import { StepView } from "./step";
+import { Store, type Topic } from "./store";
+import { Toolbar } from "./toolbar";
+
+function mount(parent: HTMLElement, store: Store): () => void {
+  const toolbar = new Toolbar(store);
+  const passes = new PassList(store);
+  const step = new StepView(store);
+  const panels = new Panels(store, step.source);
+  const keys: Record<string, () => void> = {
+    ArrowDown: () => passes.step(1),
+    ArrowUp: () => passes.step(-1),
+    ArrowRight: () => passes.step(1),
+    ArrowLeft: () => passes.step(-1),
+    n: () => step.jumpToChange(1),
+    p: () => step.jumpToChange(-1),
+    "/": () => step.focusSearch(),
+    Escape: () => step.pick(),
+  };
+  const onkeydown = (event: KeyboardEvent) => {
+    const isTyping = (event.target as Element).matches("select, input:not([type=checkbox])");
+    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !keys[event.key]) return;
+    event.preventDefault();
+    event.stopPropagation();
+    keys[event.key]();
+  };
+  const root = h(
+    "div",
+    // The data attribute keeps JupyterLab's single-key shortcuts, such as d d, from firing in here.
+    { class: "ipyhlo", tabindex: 0, "aria-label": "ipyhlo explorer", "data-lm-suppress-shortcuts": true, onkeydown },
+    toolbar.element,
+    h("div", "ih-body", passes.element, step.element),
+    panels.element,
+  );
+  parent.append(root);
+
+  let drawnFor: unknown[] = [];
+  const draw: Record<Topic, () => void> = {
+    view: () => {
+      if (drawnFor[0] !== store.view || drawnFor[1] !== store.error) toolbar.draw();
+      drawnFor = [store.view, store.error];
+      root.dataset.cell = store.view.cell;
+      passes.draw();
+    },
+    step: () => step.draw(),
+    status: () => toolbar.drawNotices(),
+    panel: () => panels.draw(),
+  };
+  for (const part of Object.values(draw)) part();
+  new ResizeObserver(() => passes.reveal()).observe(passes.element);
+  return store.listen((topic) => draw[topic]());
+}
+
+/** One store serves all of a widget's views, so the reader's place outlasts a redraw of the output. */
+function widget() {
+  let store: Store;
+  return {
+    initialize({ model }: { model: Model }) {
+      store = new Store(model.get("about") as About, new KernelBackend(model), model.get("start") as View);
+      const showProgress = () => {
+        if (model.get("busy")) store.progress.set("cell", model.get("busy") as string);
+        else store.progress.delete("cell");
+        store.tell("status");
+      };
+      showProgress();
+      model.on("change:busy", showProgress);
+      model.on("change:start", () => store.touched || store.accept(model.get("start") as View));
+    },
+    render: ({ el }: { el: HTMLElement }) => mount(el, store),
+  };
+}
+
+async function openReport(data: { about: About; stage: string; answers: Record<string, string> }): Promise<void> {
+  const backend = new ReportBackend(data.answers);
+  mount(document.body, new Store(data.about, backend, await backend.ask("view", { stage: data.stage })));
+}
+
+const report = document.querySelector("body.ipyhlo-report > #ipyhlo-report");
+if (report?.textContent) openReport(JSON.parse(report.textContent));
+
+export default widget;

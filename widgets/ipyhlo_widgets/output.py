@@ -1,0 +1,92 @@
+"""Put the explorer in a cell's output, with a static view for wherever widgets do not work."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from IPython import get_ipython
+from IPython.display import DisplayHandle, display
+
+from ipyhlo import activity
+from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.compilation import Compilation
+from ipyhlo_widgets import static_view
+from ipyhlo_widgets.explorer import Explorer, throttled
+from ipyhlo_widgets.session import Session
+
+# Once its kernel is gone, JupyterLab shows an error for a widget and ignores the HTML beside it. So a spare copy of
+# the HTML follows in an output of its own. It stays hidden, unless the widget's output holds no explorer.
+_DEAD_WIDGET = ".jp-OutputArea-child:not(:has(.ipyhlo, .ipyhlo-static))"
+_SPARE_STYLE = (
+    f"{_DEAD_WIDGET} + .jp-OutputArea-child .ipyhlo-spare {{ display: block !important }} "
+    f"{_DEAD_WIDGET}:has(+ .jp-OutputArea-child .ipyhlo-spare) {{ display: none !important }}"
+)
+
+
+def _in_kernel() -> bool:
+    return hasattr(get_ipython(), "kernel")
+
+
+def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
+    stage = pinned.stage or "hlo" if pinned else compilation.opening_stage
+    # StableHLO is shown at once. The cell stays busy while XLA works, so that an interrupt stops it.
+    is_slow = stage not in ("jaxpr", "stablehlo") and compilation.computed(stage) is None
+    early = _in_kernel() and is_slow and "stablehlo" in compilation.stages
+    if not early:
+        compilation.open()
+    session = Session(compilation, pinned)
+    explorer = Explorer(session, "stablehlo" if early else stage)
+
+    def bundle(stage: str) -> dict[str, Any]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": explorer.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,
+            "text/html": static_view.as_html(compilation, stage, pinned),
+            "text/plain": static_view.as_text(compilation, stage, pinned),
+        }
+
+    def spare(html: str) -> dict[str, str]:
+        hidden = f'<style>{_SPARE_STYLE}</style><div class="ipyhlo-spare" style="display:none">{html}</div>'
+        return {"text/html": hidden, "text/plain": ""}
+
+    shown = bundle("stablehlo" if early else stage)
+    if not _in_kernel():
+        display(shown, raw=True)
+        return
+    handles = [display(data, raw=True, display_id=True) for data in (shown, spare(shown["text/html"]))]
+    if early:
+        explorer.busy = "XLA: starting"
+        try:
+            on_progress = throttled(lambda text: setattr(explorer, "busy", text))
+            with activity.watching(activity.Watcher(on_progress, explorer.stop_cell)):
+                compilation.open()
+                explorer.start = session.view(stage)
+        finally:
+            explorer.busy = ""
+        shown = bundle(stage)
+        for handle, data in zip(handles, (shown, spare(shown["text/html"]))):
+            handle.update(data, raw=True)
+
+
+@contextlib.contextmanager
+def progress_line() -> Iterator[None]:
+    """Show the progress of a long call on one line of the cell's output, and clear it at the end."""
+    if not _in_kernel() or activity.is_watched():
+        yield
+        return
+    handles: list[DisplayHandle] = []
+
+    def write(text: str) -> None:
+        if handles:
+            handles[0].update({"text/plain": text}, raw=True)
+        else:
+            handles.append(display({"text/plain": text}, raw=True, display_id=True))
+
+    try:
+        with activity.watching(activity.Watcher(throttled(write))):
+            yield
+    finally:
+        if handles:
+            write("")

@@ -1,0 +1,84 @@
+"""What stands in for the explorer on GitHub, in nbconvert, in a terminal, and in a notebook that has no kernel."""
+
+from __future__ import annotations
+
+from html import escape
+
+from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.compilation import Compilation
+from ipyhlo.stages.result import StageResult, Step
+from ipyhlo_widgets import explanations, pass_list, session
+
+_MOST_STEPS = 80
+_DIFFED_BYTES = 30_000  # a larger program's diffs take too long to work out for a view that is seldom seen
+_DIFF_BUDGET = 30_000
+_PRE = '<pre style="overflow:auto;max-height:32em;white-space:pre;line-height:1.35;font-size:12px;margin:.3em 0 .6em">'
+_TINTS = {"+": "rgba(46,160,67,.18)", "-": "rgba(248,81,73,.18)"}
+
+
+def _excerpt(text: str, most_lines: int) -> str:
+    lines = [line if len(line) <= 400 else f"{line[:400]} …" for line in text.splitlines()]
+    rest = [f"… {len(lines) - most_lines:,} more lines; run.text() has them all"] if len(lines) > most_lines else []
+    return "\n".join(lines[:most_lines] + rest)
+
+
+def _heading(compilation: Compilation, stage: str, pinned: Comparison | None) -> list[str]:
+    failure = compilation.failure
+    notes = [session.fidelity(compilation), *session.warnings(compilation), *([str(failure)] if failure else [])]
+    return [f"{compilation.program.title}, at {stage}", *([repr(pinned)] if pinned else []), *notes]
+
+
+def _listed(result: StageResult, stage: str) -> tuple[list[Step], str]:
+    """The steps worth a line, and a sentence about the rest."""
+    if stage not in ("stablehlo", "hlo"):
+        return [], ""
+    changed = [step for step in result.steps if step.changed]
+    idle = len(result.steps) - len(changed)
+    rest = [f"{len(changed) - _MOST_STEPS} more changed the program."] * (len(changed) > _MOST_STEPS)
+    return changed[:_MOST_STEPS], " ".join(rest + [f"{idle} pass{'es' * (idle > 1)} changed nothing."] * (idle > 0))
+
+
+def _counts(step: Step) -> str:
+    changes = pass_list.op_changes(step).values()
+    added, removed = sum(n for n in changes if n > 0), -sum(n for n in changes if n < 0)
+    return " ".join([f"+{added}"] * (added > 0) + [f"-{removed}"] * (removed > 0)) or "~"
+
+
+def _final(compilation: Compilation, stage: str) -> str:
+    result = compilation.stage(stage)
+    shown = result.initial if compilation.options.before_xla_optimizations and stage == "hlo" else result.final
+    if shown is None:
+        return ""
+    text = compilation.shown(shown).text
+    if stage == "hlo" and (tables := text.find("\nFileNames\n")) >= 0:
+        text = text[:tables] + "\n" + text[min(at for at in (text.find("\n%"), text.find("\nENTRY")) if at >= 0) + 1 :]
+    return _excerpt(text, 150)
+
+
+def as_text(compilation: Compilation, stage: str, pinned: Comparison | None = None) -> str:
+    steps, rest = _listed(compilation.stage(stage), stage)
+    lines = [*_heading(compilation, stage, pinned), *(f"  {step.name:<40} {_counts(step)}" for step in steps)]
+    return "\n".join([*lines, *([f"  {rest}"] if rest else []), "", _final(compilation, stage)])
+
+
+def _diff_html(text: str) -> str:
+    lines = _excerpt(text, 60).splitlines()
+    spans = (f'<span style="background-color:{_TINTS.get(line[:1], "transparent")}">{escape(line)}</span>' for line in lines)
+    return _PRE + "\n".join(spans) + "</pre>"
+
+
+def as_html(compilation: Compilation, stage: str, pinned: Comparison | None = None) -> str:
+    title, *notes = _heading(compilation, stage, pinned)
+    parts = [f"<div><b><code>{escape(title)}</code></b></div>"]
+    parts += [f'<div style="white-space:pre-wrap">{escape(note)}</div>' for note in notes]
+    steps, rest = _listed(compilation.stage(stage), stage)
+    budget = _DIFF_BUDGET
+    for step in steps:
+        label = f"<code>{escape(step.name)}</code> {_counts(step)} <i>{escape(explanations.of_pass(step.name))}</i>"
+        changes = str(step.diff()) if budget > 0 and step._after.blob.size <= _DIFFED_BYTES else ""
+        body = _diff_html(changes) if changes else ""
+        budget -= len(body)
+        parts.append(f"<details><summary>{label}</summary>{body}</details>" if body else f"<div>{label}</div>")
+    parts.append(f"<div>{rest}</div>{_PRE}{escape(_final(compilation, stage))}</pre>")
+    # The classes keep MathJax away from dollar signs in users' names.
+    return f'<div class="ipyhlo-static tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
