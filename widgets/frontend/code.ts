@@ -100,7 +100,8 @@ export class CodeView {
   }
 
   private goTo(row: number): void {
-    for (let run = this.layout?.runOf(row); run?.fold; run = this.layout?.runOf(row)) this.unfold(Layout.keyOf(run));
+    const run = this.layout?.runOf(row);
+    if (run?.fold) this.unfold(run.start);
     this.cursor = row;
     const top = (this.layout?.positionOf(row) ?? 0) * ROW_HEIGHT;
     const { scrollTop } = this.panes[1];
@@ -152,7 +153,7 @@ export class CodeView {
       const rows = pane.firstChild?.firstChild as HTMLElement;
       rows.style.top = `${first * ROW_HEIGHT}px`;
       const draw = ({ run, row, isOld }: (typeof positions)[number]) => {
-        if (run.fold) return h("div", { class: "ih-row ih-folded", "data-fold": Layout.keyOf(run) }, `⋯ ${run.fold}`);
+        if (run.fold) return h("div", { class: "ih-row ih-folded", "data-fold": run.start }, `⋯ ${run.fold}`);
         const isRemoved = !content.split && content.diff?.kinds[row] === "-";
         return this.row(content, row, at === 0 || isOld || isRemoved ? "before" : "after");
       };
@@ -179,7 +180,7 @@ export class CodeView {
     return h(
       "div",
       { class: classes.filter(Boolean).join(" "), "data-line": line, "data-side": side },
-      h("span", "ih-gutter", `${line + 1} ${sign || " "}`),
+      h("span", "ih-gutter", `${line + 1} ${sign || " "} `),
       ...highlight(doc.lines[line], doc.language, { marks, search, value: related ? selection.value : undefined }),
     );
   }

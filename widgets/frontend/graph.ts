@@ -76,7 +76,7 @@ export class GraphView {
       }
       fill(this.canvas, drawing);
       fill(this.note, note);
-      this.fit(0.6);
+      this.fit(0.45);
     } catch (error) {
       fill(this.note, (error as Error).message);
     }
@@ -93,7 +93,7 @@ export class GraphView {
       drawing.querySelector(`[data-name="a${this.request.focus}"]`) ??
       drawing.querySelector(".added, .removed, .modified");
     const box = (fitting < least && (interest ?? drawing.querySelector(".node"))?.getBoundingClientRect()) || whole;
-    const scale = Math.max(fitting, least);
+    const scale = fitting < least ? 0.7 : fitting;
     const centre = { x: box.left + box.width / 2 - whole.left, y: box.top + box.height / 2 - whole.top };
     this.move(frame.width / 2 - centre.x * scale, frame.height / 2 - centre.y * scale, scale);
   }

@@ -36,36 +36,36 @@ export class Layout {
     const foldsUnchanged = changed.length > 0 && count > WHOLE_UP_TO;
     let done = 0;
 
-    const plain = (start: number, end: number) => {
-      for (const [from, to] of tables) {
-        if (from >= end || to <= start) continue;
-        this.add(start, Math.max(from, start));
-        this.add(Math.max(from, start), Math.min(to, end), "of locations");
-        start = Math.min(to, end);
+    /** Rows with no change. Those next to a change stay, as context. */
+    const unchanged = (start: number, end: number) => {
+      const table = start < end && tables.find(([from, to]) => from < end && to > start);
+      if (table) {
+        const [from, to] = [Math.max(table[0], start), Math.min(table[1], end)];
+        unchanged(start, from);
+        this.add(from, to, "of locations");
+        unchanged(to, end);
+        return;
       }
-      this.add(start, end);
-    };
-    const unchanged = (end: number) => {
-      const [from, to] = [done ? done + CONTEXT : 0, end < count ? end - CONTEXT : count];
-      if (foldsUnchanged && to - from > 2 && !unfolded.has(from)) {
-        plain(done, from);
+      const touches = (row: number) => (diff?.kinds[row] ?? " ") !== " ";
+      const [from, to] = [start + (touches(start - 1) ? CONTEXT : 0), end - (touches(end) ? CONTEXT : 0)];
+      if (foldsUnchanged && to - from > 2) {
+        this.add(start, from);
         this.add(from, to, "unchanged");
-        plain(to, end);
-      } else plain(done, end);
+        this.add(to, end);
+      } else this.add(start, end);
     };
     for (const match of changed) {
       if (match.index > done || !this.changes.length) this.changes.push(match.index);
-      unchanged(match.index);
+      unchanged(done, match.index);
       done = match.index + match[0].length;
       this.add(match.index, done, undefined, unified && match[0][0] === "~");
     }
-    unchanged(count);
+    unchanged(done, count);
   }
 
   private add(start: number, end: number, what?: string, twice = false): void {
     if (end <= start) return;
-    const isFolded = what && !(what !== "unchanged" && this.unfolded.has(-start - 1));
-    const fold = isFolded ? `${end - start} lines ${what}` : undefined;
+    const fold = what && !this.unfolded.has(start) ? `${end - start} lines ${what}` : undefined;
     this.runs.push({ start, end, fold, twice, top: this.height });
     this.height += fold ? 1 : (end - start) * (twice ? 2 : 1);
   }
@@ -93,10 +93,5 @@ export class Layout {
   positionOf(row: number): number {
     const run = this.runOf(row);
     return run.top + (run.fold ? 0 : (row - run.start) * (run.twice ? 2 : 1));
-  }
-
-  /** What to add to `unfolded` to open a fold. A table and an unchanged run may start on the same row. */
-  static keyOf(run: Run): number {
-    return run.fold?.endsWith("unchanged") ? run.start : -run.start - 1;
   }
 }

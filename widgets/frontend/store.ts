@@ -25,7 +25,7 @@ export class Store {
   view: View;
   /** The options that `view` was made with, and those that the reader has since asked for. */
   options: Overrides = {};
-  wanted: Overrides = {};
+  wanted = this.options;
   /** The options before the last toggle. */
   previous?: Overrides;
   /** Null stands for the first run that was given to `ipyhlo.compare`. */

@@ -60,7 +60,7 @@ def parse(text: str) -> Listing:
                 listing.entry = scope
         elif line.startswith("HloModule"):
             ops.append(Op("", "HloModule", line.partition(",")[2], number))
-        elif line in _TABLES or (listing.tables and line[:1].isdigit()):
+        elif line in _TABLES or (listing.tables and not computations):
             listing.tables = [(listing.tables[0][0] if listing.tables else number, number + 1)]
     return listing
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ipyhlo.errors import CompileError
+from ipyhlo.options.table import STAGES, canonical
 from ipyhlo.stages.result import Failure
 from ipyhlo.tracing.program import Settings
 from ipyhlo.versions import versions
@@ -23,6 +24,7 @@ _FIELD = re.compile(r"^// (\w+): (.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Stored:
+    stage: str
     options: dict[str, Any]
     settings: Settings
 
@@ -59,10 +61,11 @@ def read(text: str) -> Stored | None:
     if int(first[1]) > VERSION:
         raise CompileError(f"This reproducer has version {first[1]}, and this ipyhlo reads {VERSION}. Upgrade ipyhlo.")
     try:
-        fields = {name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("options", "settings")}
+        fields = {name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("stage", "options", "settings")}
         settings = Settings(**{name: _tuples(value) for name, value in fields["settings"].items()})
         # A file from someone else must not move the compiler into the kernel.
-        return Stored({name: value for name, value in fields["options"].items() if name != "isolate"}, settings)
+        options = {name: value for name, value in fields["options"].items() if canonical(name) != "isolate"}
+        return Stored(STAGES[STAGES.index(fields["stage"])], options, settings)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise CompileError(
             f"The reproducer's header is truncated or damaged ({error}). Delete its first line to open the IR alone."

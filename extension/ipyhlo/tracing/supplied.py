@@ -158,7 +158,9 @@ def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[st
     if not re.sub(r"//.*", "", text).strip():
         raise CompileError(f"{name} is empty. {_EXPECTED}")
     if stored := reproducer.read(text):
-        return SuppliedProgram(name, Blob.of(text), "stablehlo", options, stored.settings), stored.options
+        program = SuppliedProgram(name, Blob.of(text), "stablehlo", options, stored.settings)
+        program.stage = stored.stage  # it opens where it failed
+        return program, stored.options
     if not _HLO.search(text) and not _MLIR.search(text):
         raise CompileError(f"{name} is the wrong kind of file: it is neither MLIR nor HLO. {_EXPECTED}")
     return SuppliedProgram(name, Blob.of(text), "hlo" if _HLO.search(text) else "stablehlo", options), {}

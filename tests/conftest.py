@@ -1,0 +1,62 @@
+import os
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import jax
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
+
+import lab
+
+jax.config.update("jax_num_cpu_devices", 8)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def reproducers_stay_out_of_the_home_folder(tmp_path_factory):
+    os.environ["IPYHLO_REPRODUCERS"] = str(tmp_path_factory.mktemp("reproducers"))
+
+
+class Shell:
+    """A real IPython shell with the extension loaded."""
+
+    def __init__(self):
+        self.ipython = InteractiveShell.instance(config=Config({"HistoryManager": {"hist_file": ":memory:"}}))
+        self.ipython.reset()
+        self.ipython.colors = "nocolor"
+        self.variables = self.ipython.user_ns
+        self.run("%reload_ext ipyhlo\nimport ipyhlo, jax, jax.numpy as jnp, numpy as np\nx = jnp.arange(4.0)")
+
+    def attempt(self, cell):
+        with capture_output() as self.captured:
+            return self.ipython.run_cell(cell, store_history=True)
+
+    def run(self, cell):
+        """Run a cell that must succeed, and return the variable `run`."""
+        assert self.attempt(cell).success, self.captured.stdout + self.captured.stderr
+        return self.variables.get("run")
+
+    def error(self, cell):
+        """Run a cell that must fail, and return what the user sees."""
+        assert not self.attempt(cell).success
+        return self.captured.stdout + self.captured.stderr
+
+
+@pytest.fixture
+def shell():
+    return Shell()
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    path = lab.find_chromium()
+    if not path and os.environ.get("CI"):
+        pytest.fail("CI must run the browser tests, but there is no Chromium.")
+    return path or pytest.skip("no Chromium")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if any("no Chromium" in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_sep("!", "THE BROWSER TESTS WERE SKIPPED", red=True, bold=True)
+        terminalreporter.write_line("Install Chromium, or set IPYHLO_CHROMIUM to its path.")

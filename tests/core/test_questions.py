@@ -1,0 +1,238 @@
+"""Why is it wrong, slow or big? Each file of tests/cases, and other programs of the same kinds."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ipyhlo
+from ipyhlo import activity
+from ipyhlo.analysis import numerics
+from programs import case, names, ramp, sharded, variables_of
+
+
+def test_a_mask_hides_a_nan_because_of_algsimp():
+    run = case("mask_hides_nan")
+    blame = run.blame()
+    assert (blame.differs, blame.passes) == (True, ["algsimp"])
+    assert (blame.distance.elements, blame.distance.nans_lost, blame.distance.nans_gained) == (2, 2, 0)
+    assert blame.steps == run.find("select")[:1]
+
+
+def test_a_chain_of_constants_rounds_differently():
+    run = case("const_chain_rounding")
+    blame = run.blame()
+    assert blame.distance.elements > 50 and 1 <= blame.distance.ulps <= 4
+    culprits = blame.passes or blame.together
+    assert "algsimp" in culprits and ("No single pass" in blame.summary) == (not blame.passes)
+    expected = variables_of("const_chain_rounding")
+    restored = run.with_options(excluded_passes=culprits).execute()
+    np.testing.assert_array_equal(restored, expected["there_and_back"](expected["length"]))
+
+
+def test_fusion_lets_llvm_use_an_fma():
+    run = case("fma_determinant", "code_native")
+    assert run.blame().passes == ["fusion"] and "FMA" in run.blame().summary
+    assert any(op.startswith(("vfmsub", "vfnmadd", "fmla", "fmls")) for op in run.steps()[0].op_counts)
+    [kernel] = run.steps("llvm")
+    assert "fmul contract" in kernel.after and "fmul contract" not in kernel.before
+
+
+def test_two_independent_causes_need_a_set():
+    def both(x, keep, p, q):
+        return x * (keep > 0).astype(x.dtype), p * q - q[::-1] * p[::-1]
+
+    blame = ipyhlo.code_xla(both)(jnp.array([jnp.nan]), jnp.array([0]), jnp.full(4, 4097.0), jnp.full(4, 8193.0)).blame()
+    assert (blame.passes, blame.together) == ([], ["algsimp", "fusion"])
+    assert "No single pass" in blame.summary
+
+
+def test_blame_looks_inside_loops_branches_and_inner_jits():
+    masked = jax.jit(lambda x, n: x * (n > 0).astype(x.dtype), donate_argnums=0)
+
+    def f(xs, ns):
+        scanned = jax.lax.scan(lambda c, row: (c + 1, masked(*row)), 0, (xs, ns), reverse=True)
+        return jax.lax.cond(ns[0] > 0, jnp.cumsum, jax.nn.relu, scanned[1]), jax.lax.while_loop(lambda i: i < 3, lambda i: i + 2, scanned[0] - 2)
+
+    xs = jnp.array([1.0, jnp.inf])
+    assert ipyhlo.code_xla(f)(xs, jnp.array([1, 0])).blame().passes == ["algsimp"]
+    assert not xs.is_deleted()
+
+
+def test_blame_covers_mlir_passes():
+    @ipyhlo.register_pass("swap-operands")
+    def swap(module):
+        for op in module.body.operations[0].regions[0].blocks[0].operations:
+            if op.name == "stablehlo.subtract":
+                op.operands[0], op.operands[1] = op.operands[1], op.operands[0]
+
+    blame = ipyhlo.code_xla(lambda a, b: a - b, optimize="cse,swap-operands")(ramp(4), -ramp(4)).blame()
+    assert blame.passes == ["swap-operands"] and blame.steps[0].stage == "stablehlo"
+
+
+def test_blame_lists_the_passes_that_it_could_not_do_without():
+    blame = ipyhlo.code_xla(lambda x, i: (x / 3).at[i].add(1.0))(ramp(64), jnp.array([1, 5])).blame()
+    assert "algsimp" in blame.passes and blame.skipped
+    assert blame.skipped[0] in blame.summary
+
+
+def test_nothing_differs():
+    blame = ipyhlo.code_xla(lambda k, x: jax.random.bits(k, (3,)) + x)(jax.random.key(0), jnp.arange(3, dtype="uint32")).blame()
+    assert (blame.differs, blame.passes) == (False, []) and "Nothing differs" in blame.summary
+
+
+def test_blame_reports_progress_and_can_be_cancelled():
+    messages = []
+    watcher = activity.Watcher(lambda text: (messages.append(text), "Trying" in text and watcher.stop.set()))
+    with activity.watching(watcher), pytest.raises(KeyboardInterrupt):
+        case("mask_hides_nan").blame()
+    assert "Trying without algsimp (1 of" in messages[-1]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict", "ulps"),
+    [
+        ([1.0, np.nan], [1.0, -np.nan], "identical", 0),
+        ([1.0], [1.0000002], "rounding only", 2),
+        ([0.0], [-0.0], "rounding only", 0),
+        ([1e-45, 1.0], [-1e-45, 1.0], "rounding only", 2),
+        ([1.0], [1.5], "different", 2**22),
+        ([1.0], [np.inf], "different", 0),
+    ],
+)
+def test_verdicts(a, b, verdict, ulps):
+    distance = numerics.distance([np.float32(a)], [np.float32(b)])
+    assert (distance.verdict, distance.ulps) == (verdict, ulps)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16, np.float64, np.complex64, np.int8, bool])
+def test_every_dtype_is_compared(dtype):
+    a, b = np.array([1, 0, 1]).astype(dtype), np.array([1, 1, 1]).astype(dtype)
+    assert numerics.distance([a], [a.copy()]).verdict == "identical"
+    assert (numerics.distance([a], [b]).verdict, numerics.distance([a], [b]).elements) == ("different", 1)
+
+
+def test_a_copy_in_a_loop_is_found_and_its_remedy_works():
+    run = case("loop_copy")
+    [finding] = run.findings
+    assert (finding.kind, finding.step.name) == ("loop_copy", "copy-insertion")
+    assert "f32[100000]" in finding.message and finding.source.file.endswith("loop_copy.py")
+    mended = run.with_options(**finding.remedy)
+    assert mended.findings == []
+    assert ipyhlo.compare(run, mended).results().verdict == "identical"
+
+
+def test_switching_off_copy_insertion_is_caught():
+    run = case("loop_copy")
+    broken = run.with_options(excluded_passes="copy-insertion")
+    assert ipyhlo.compare(run, broken).results().verdict == "different"
+
+
+def test_a_copy_of_a_donated_buffer_is_found():
+    reverse = jax.jit(lambda x: x[::-1] + x, donate_argnums=0)
+    [finding] = ipyhlo.code_xla(reverse)(ramp(100_000)).findings
+    assert (finding.kind, finding.step.name) == ("donated_copy", "copy-insertion")
+
+
+def test_an_unused_donation_is_named_by_its_path():
+    run = case("donation_unusable")
+    [finding] = run.findings
+    assert finding.kind == "unused_donation" and "params['kernel']" in finding.message
+    assert "float32, not bfloat16" in finding.message and "0.1 * g" in finding.source.text
+    assert run.cost.aliased_bytes == 256
+
+
+@pytest.mark.filterwarnings("ignore:Some donated buffers")
+@pytest.mark.parametrize(("function", "reason"), [(lambda a, b: a.sum() + b, "has its shape"), (lambda a, b: b, "never reads")])
+def test_other_reasons_for_an_unused_donation(function, reason):
+    [finding] = ipyhlo.code_xla(jax.jit(function, donate_argnums=0))(ramp(8), ramp(3)).findings
+    assert reason in finding.message
+
+
+def test_a_pass_that_dominates_the_compile_is_found():
+    run = case("const_fold_reduce", replace=("(150, 200, 20)", "(150, 200, 80)"))
+    [finding] = run.findings
+    assert (finding.kind, finding.step.name) == ("slow_pass", "constant_folding") and "grid" in finding.source.text
+    assert "reduce" in run.with_options(**finding.remedy).text()
+
+
+def test_large_folded_and_captured_constants_are_found():
+    folded = ipyhlo.code_xla(lambda x: x * jnp.ones((1024, 1024)).at[3, 5].set(0))(ramp(1024))
+    [finding] = [finding for finding in folded.findings if finding.kind != "slow_pass"]
+    assert (finding.kind, finding.step.name) == ("folded_constant", "constant_folding") and "4 MiB" in finding.message
+    table = ramp(512, 512)
+    [finding] = ipyhlo.code_xla(lambda x: x @ table)(ramp(512)).findings
+    assert finding.kind == "captured_constant" and "x @ table" in finding.source.text
+
+
+def test_xlas_own_warnings_are_findings():
+    x = sharded(ramp(8, 8, 8), "x", "y")
+    target = sharded(ramp(8, 8, 8), None, None, ("y", "x")).sharding
+    warnings = [f for f in ipyhlo.code_xla(jax.jit(jnp.sin, out_shardings=target))(x).findings if f.kind == "xla_warning"]
+    assert "Involuntary full rematerialization" in warnings[0].message
+    assert warnings[0].step.name == "spmd-partitioning"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jnp.tanh(x @ x).sum(),
+        jax.jit(lambda x: x * 2, donate_argnums=0),
+        lambda x: jax.lax.fori_loop(0, 9, lambda i, c: c.at[i].add(1.0), x),
+        lambda x: jax.lax.scan(lambda c, row: (jnp.tanh(c @ x + row), c), x[0], x),
+        lambda x: jax.lax.fori_loop(0, 9, lambda i, c: jnp.tanh(c @ x), x),
+    ],
+)
+def test_a_clean_program_has_no_findings(function):
+    assert ipyhlo.code_xla(function)(ramp(256, 256)).findings == []
+
+
+def test_cost():
+    cost = ipyhlo.code_xla(lambda a, b: a * b + a)(ramp(100), ramp(100)).cost
+    assert (cost.flops, cost.argument_bytes, cost.output_bytes, cost.temporary_bytes) == (200, 800, 400, 0)
+    assert cost.bytes_accessed >= 1200
+
+
+def test_a_weak_type_explains_a_second_compile():
+    second = case("weak_type_recompile")
+    first = case("weak_type_recompile", replace=("\ndecay(rate,", "\ndecay(1.0,"))
+    comparison = ipyhlo.compare(first, second)
+    assert ["weak" in signature for signature in comparison.signatures] == [True, False]
+    assert comparison.stage == "jaxpr" and not comparison.diff("hlo")
+    assert "rate is a weak f32[] in a only" in comparison.summary and "no pass is at fault" in comparison.summary
+
+
+def test_cse_undoes_a_checkpoint():
+    merged, kept = case("remat_cse"), case("remat_cse", replace=("block, prevent_cse=False", "block, prevent_cse=True"))
+    comparison = ipyhlo.compare(merged, kept)
+    assert comparison.op_counts()["tanh"] == (8, 16)
+    assert comparison.costs[0].temporary_bytes > comparison.costs[1].temporary_bytes
+    assert "cse removes tanh ops in a only" in comparison.summary
+    assert names(merged.find("tanh")) == ["cse"]
+    assert all(seconds > 0 for seconds in comparison.seconds())
+
+
+def test_vmap_turns_a_cond_into_a_select_in_the_jaxpr():
+    batched = case("vmap_cond_select")
+    single = case("vmap_cond_select", replace=("\nbatched(vs, m)", "\nmaybe_project(vs[0], m)"))
+    comparison = ipyhlo.compare(single, batched)
+    assert comparison.stage == "jaxpr" and "already in the jaxpr" in comparison.summary
+    assert comparison.op_counts("jaxpr")["cond"] == (1, 0) and comparison.op_counts()["conditional"] == (1, 0)
+    assert batched.find("conditional") == []
+
+
+def test_erfc_is_expanded_by_the_lowering_or_not_at_all():
+    run = case("chlo_erfc", "code_hlo", optimize=False, legalize_chlo_to_stablehlo=True)
+    is_kept = "chlo.erfc" in run.steps()[0].before  # as it is before jax 0.12
+    assert names(run.find("chlo.erf")) == ["chlo-legalize-to-stablehlo"]
+    assert bool(run.find("chlo.erfc")) == is_kept
+    comparison = ipyhlo.compare(*(ipyhlo.code_xla(f)(ramp(8)) for f in (jax.lax.erf, jax.lax.erfc)))
+    assert ("lowering expands erfc" in comparison.summary) == (not is_kept)
+
+
+def test_other_options_part_at_the_pass_that_they_switch_off():
+    run = ipyhlo.code_xla(lambda x: x / 3)(ramp(64))
+    comparison = ipyhlo.compare(run, run.with_options(excluded_passes="algsimp"))
+    assert comparison.stage == "hlo" and "at algsimp" in comparison.summary
+    assert comparison.results().verdict == "rounding only"
+    assert ipyhlo.compare(run, run).stage is None
