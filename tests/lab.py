@@ -126,7 +126,9 @@ class Notebook:
         self.command("notebook:run-all-cells")
 
     def run(self, index, wait=True):
-        self.page.evaluate(f"() => {{ {self._PANEL}.content.deselectAll(); {self._PANEL}.content.activeCellIndex = {index} }}")
+        self.page.evaluate(
+            f"() => {{ {self._PANEL}.content.deselectAll(); {self._PANEL}.content.activeCellIndex = {index} }}"
+        )
         self.command("notebook:run-cell", wait)
 
     def cell(self, index):

@@ -198,7 +198,7 @@ class Compilation:
     @functools.cached_property
     def job(self) -> Job:
         result, final, lowering = self.stage("stablehlo"), self.final("stablehlo"), self.lowering
-        # If no pass touched the module, XLA gets the very bytes that jax.jit would give it.
+        # If no pass touched the module, XLA gets the very module that jax.jit would give it.
         module = lowering.module if final == result.initial else final.with_locations().blob
         return jobs.make(module, lowering.platform, lowering.settings, self.options)
 

@@ -6,7 +6,6 @@ import contextlib
 import copy
 import functools
 import importlib.util
-import io
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -70,7 +69,7 @@ def dynamic_arguments(jitted: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 @dataclass(frozen=True)
 class LoweredParts:
-    bytecode: bytes
+    text: str  # not bytecode, which drops the end of a location that starts at column 0
     platform: str
     devices: int
     tuple_args: bool
@@ -89,7 +88,7 @@ def lowered_parts(lowered: Any) -> LoweredParts:
     effects = len(args["ordered_effects"])
     inputs, outputs = pxla.get_prop_to_input_output(args["in_shardings"], args["out_shardings"], effects)
     return LoweredParts(
-        bytecode(lowering.stablehlo()),
+        located_text(lowering.stablehlo()),
         lowering._platforms[0],
         args["num_devices"],
         args["tuple_args"],
@@ -135,8 +134,9 @@ def _nested(jaxpr: Any) -> list[Any]:
     return list(found.values())
 
 
-def count_equations(jaxpr: Any) -> int:
-    return sum(len(inner.eqns) for inner in _nested(jaxpr))
+def equations(jaxpr: Any) -> list[Any]:
+    """Every equation, including those of nested jaxprs."""
+    return [equation for inner in _nested(jaxpr) for equation in inner.eqns]
 
 
 def captured_arrays(jaxpr: Any) -> list[Any]:
@@ -171,7 +171,7 @@ def equation_function(equation: Any) -> Callable[..., list[Any]]:
     def primitive(*operands: Any) -> list[Any]:
         with equation.ctx.manager:
             result = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(equation.params))
-        return result if equation.primitive.multiple_results else [result]
+        return list(result) if equation.primitive.multiple_results else [result]
 
     return primitive
 
@@ -202,10 +202,8 @@ def mlir_context() -> Any:
     return context
 
 
-def bytecode(module: Any) -> bytes:
-    output = io.BytesIO()
-    module.operation.write_bytecode(file=output)
-    return output.getvalue()
+def located_text(module: Any) -> str:
+    return module.operation.get_asm(enable_debug_info=True, assume_verified=True)
 
 
 def deserialize_artifact(data: bytes, context: Any) -> Any:
@@ -233,7 +231,7 @@ def compile_module(module: Any, devices: Sequence[Any], options: Any) -> Any:
     client, device_list = devices[0].client, xla_client.DeviceList(tuple(devices))
     if isinstance(client, _jax.CompileOnlyPyClient):
         return client.compile(module, executable_devices=device_list, compile_options=options)
-    return client.compile_and_load(bytecode(module), executable_devices=device_list, compile_options=options)
+    return client.compile_and_load(module, executable_devices=device_list, compile_options=options)
 
 
 def compiled_text(executable: Any) -> str:

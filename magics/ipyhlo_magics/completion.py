@@ -29,7 +29,7 @@ def complete(context: Any) -> dict[str, Any]:
     return {
         "completions": found,
         "matched_fragment": fragment,
-        "suppress": bool(found and (assigned or magic[1] == "%%")),
+        "suppress": bool(found and (assigned or magic[1] == "%%" or fragment.startswith("--"))),
     }
 
 

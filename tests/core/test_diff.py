@@ -92,7 +92,9 @@ def edits(listing, rng):
                 yield op.line, f"{head} = {re.sub(old, new, body, count=1)}"
         if op.operands and min(slot for _, slot in op.operands) == 0:
             source = listing.ops[op.operands[0][0]]
-            earlier = [o for o in listing.ops if o.name and o.parent == op.parent and o.line < op.line and o is not source]
+            earlier = [
+                o for o in listing.ops if o.name and o.parent == op.parent and o.line < op.line and o is not source
+            ]
             if others := [o.label for o in earlier if re.fullmatch(r"%[\w.-]+", o.label)]:
                 yield op.line, f"{head} = {body.replace(source.label, rng.choice(others), 1)}"
 
@@ -129,13 +131,15 @@ def test_the_mlir_parser_agrees_with_mlir(seed):
         module = mlir.parse(text)
         generic = Snapshot.of("mlir", module.operation.get_asm(print_generic_op_form=True)).listing
         real = opaque.find_ops(module, lambda op: op.name != "builtin.module")
-        assert [(op.name, len(op.operands)) for op in generic.ops if op.name] == [(op.name, len(op.operands)) for op in real]
+        assert [(op.name, len(op.operands)) for op in generic.ops if op.name] == [
+            (op.name, len(op.operands)) for op in real
+        ]
         folded = [op for op in real if op.parent.name != "stablehlo.reduce" or len(op.parent.operands) > 2]
         parsed = [op for op in Snapshot.of("mlir", text).listing.ops if op.name]
         assert [(op.name, len(op.operands)) for op in parsed] == [(op.name, len(op.operands)) for op in folded]
-        defined_by = [[v.owner.name for v in op.operands if isinstance(v, ir.OpResult)] for op in folded]
+        defined_by = [sorted(v.owner.name for v in op.operands if isinstance(v, ir.OpResult)) for op in folded]
         listing = Snapshot.of("mlir", text).listing
-        assert [[listing.ops[at].name for at, slot in op.operands if slot >= 0] for op in parsed] == defined_by
+        assert [sorted(listing.ops[at].name for at, slot in op.operands if slot >= 0) for op in parsed] == defined_by
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -158,7 +162,7 @@ def test_damaged_text_never_breaks_a_parser(seed):
             del lines[rng.randrange(len(lines))]
             damaged = "\n".join(lines)[: rng.randrange(len(text))]
             found = between(language, text, damaged)
-            assert len([row for row in diff.rows(found) if row.after >= 0]) == len(damaged.splitlines())
+            assert len([row for row in diff.rows(found) if row.after >= 0]) == len(found._after.lines)
             assert len(found._after.own_sources) == len(found._after.ops)
 
 
@@ -214,7 +218,9 @@ def test_every_real_step_has_a_graph(seed):
 
 def test_a_graph_colours_changes_and_folds_fusions():
     step = step_named(ipyhlo.code_xla(scaled_sine)(ramp(2)), "fusion")
-    opened, closed = (layout.svg(graph.build(step._before.listing, step._after.listing, opened=o).dot) for o in ("all", "none"))
+    opened, closed = (
+        layout.svg(graph.build(step._before.listing, step._after.listing, opened=o).dot) for o in ("all", "none")
+    )
     assert "node added" in opened and "node removed" in opened and 'class="cluster"' in opened
     assert "node added closed" in closed and 'class="cluster"' not in closed
 

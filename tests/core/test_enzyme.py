@@ -54,7 +54,9 @@ def test_reactants_spelling_of_a_pattern_pass_is_one_step():
         run.with_options(optimize=f"{PATTERNS}{{transpose_transpos}}")
 
 
-@pytest.mark.parametrize("function", [lambda x: jax.nn.gelu(x, approximate=False), lambda x: jnp.exp2(x) + jnp.log2(x + 3)])
+@pytest.mark.parametrize(
+    "function", [lambda x: jax.nn.gelu(x, approximate=False), lambda x: jnp.exp2(x) + jnp.log2(x + 3)]
+)
 def test_ops_newer_than_enzyme_pass_through(function):
     run = ipyhlo.code_hlo(function)(ramp(16))
     assert "ipyhlo" not in str(run) and "custom_call" not in str(run)
@@ -70,7 +72,7 @@ def test_an_op_of_an_unknown_dialect_passes_through_with_its_region():
           %r = "future.op"(%u) ({ "future.yield"(%u) : (tensor<2x3xf32>) -> () }) {k = 7} : (tensor<2x3xf32>) -> tensor<3x2xf32>
           return %r : tensor<3x2xf32>
         }""",
-        optimize="enzyme",
+        optimize=PATTERNS,
     )
     assert '"future.op"(%arg0)' in str(run) and '"future.yield"(%arg0)' in str(run) and "k = 7" in str(run)
 
@@ -101,7 +103,9 @@ def test_gpt2_is_optimized_and_cse_shows_only_what_it_removed():
 def test_a_small_gpt2_trains_the_same_when_optimized():
     function, shapes = gpt2.train_step(layers=1, width=16, heads=2, length=4, vocab=11)
     rng = np.random.default_rng(0)
-    arguments = jax.tree.map(lambda s: jnp.asarray(rng.uniform(0, 1 if s.dtype == "float32" else 9, s.shape), s.dtype), shapes)
+    arguments = jax.tree.map(
+        lambda s: jnp.asarray(rng.uniform(0, 1 if s.dtype == "float32" else 9, s.shape), s.dtype), shapes
+    )
     assert_same(ipyhlo.code_hlo(function)(*arguments).execute(), jax.jit(function)(*arguments), rtol=1e-3, atol=1e-4)
 
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 import time
 
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ import psutil
 import pytest
 
 import ipyhlo
+from ipyhlo import activity
 from programs import ROOT, case, names, ramp
 
 
@@ -42,7 +42,9 @@ def test_a_reproducer_of_version_1_fails_again():
     assert run.failure.pass_name == "all-reduce-promotion"
 
 
-@pytest.mark.parametrize(("old", "new", "said"), [("version 1", "version 9", "Upgrade"), ('"partitions"', "", "damaged")])
+@pytest.mark.parametrize(
+    ("old", "new", "said"), [("version 1", "version 9", "Upgrade"), ('"partitions"', "", "damaged")]
+)
 def test_a_reproducer_that_cannot_be_read_says_why(old, new, said):
     with pytest.raises(ipyhlo.CompileError, match=said):
         ipyhlo.code_ir((ROOT / "tests/data/reproducer_v1.mlir").read_text().replace(old, new))
@@ -59,7 +61,7 @@ def test_a_pipeline_that_aborts_mlir_is_a_failure_of_that_pass():
 
 
 def endless_fold(x):
-    return x + jnp.ones((3000, 3000, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()
+    return x + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()
 
 
 def test_a_timeout_names_the_running_pass():
@@ -74,8 +76,8 @@ def test_an_interrupt_stops_the_compile():
     assert_the_next_run_works()
     workers = [child for child in psutil.Process().children() if "ipyhlo.worker.xla" in child.cmdline()]
     run = ipyhlo.code_xla(endless_fold)(ramp(3))
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
+    interrupter = activity.Watcher(lambda text: "constant_folding" in text and os.kill(os.getpid(), signal.SIGINT))
+    with activity.watching(interrupter), pytest.raises(KeyboardInterrupt):
         run.steps()
     assert workers and not any(worker.is_running() for worker in workers)
     assert_the_next_run_works()

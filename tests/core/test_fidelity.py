@@ -32,7 +32,9 @@ def linen():
 
 def summed_over_devices():
     x = sharded(ramp(8, 8), "x", "y")
-    return jax.shard_map(lambda v: jax.lax.psum(v, "y"), mesh=x.sharding.mesh, in_specs=P("x", "y"), out_specs=P("x")), (x,)
+    return jax.shard_map(
+        lambda v: jax.lax.psum(v, "y"), mesh=x.sharding.mesh, in_specs=P("x", "y"), out_specs=P("x")
+    ), (x,)
 
 
 PROGRAMS = {
@@ -93,7 +95,9 @@ def test_steps_form_a_chain_that_ends_at_the_final_text():
 
 
 def test_a_jitted_function_keeps_its_static_donation_and_compiler_settings():
-    @functools.partial(jax.jit, static_argnames="n", donate_argnums=0, compiler_options={"xla_cpu_enable_fast_math": True})
+    @functools.partial(
+        jax.jit, static_argnames="n", donate_argnums=0, compiler_options={"xla_cpu_enable_fast_math": True}
+    )
     def power(x, scale, *, n):
         return x**n / scale
 

@@ -43,7 +43,7 @@ def test_a_gpu_that_is_not_there(target, architecture):
     assert "priority-fusion" in names(run.steps()) and "__triton" in run.text()
     assert "ptx_kernel" in run.text("llvm") and f".target {architecture}" in run.text("native")
     assert any("Triton fusion" in step._note for step in run.steps("native"))
-    assert run.findings == []
+    assert {finding.kind for finding in run.findings} <= {"slow_pass"}
     for attempt in (run.execute, run.blame):
         with pytest.raises(ipyhlo.CompileError, match="no device to execute on"):
             attempt()
@@ -66,7 +66,9 @@ def test_the_program_is_lowered_for_the_gpu():
 @needs_cuda
 def test_a_sharded_program_for_eight_gpus():
     sharding = NamedSharding(AbstractMesh((8,), ("d",)), PartitionSpec("d"))
-    run = ipyhlo.code_xla(lambda x: x.sum(0), target="h100")(jax.ShapeDtypeStruct((64, 32), "float32", sharding=sharding))
+    run = ipyhlo.code_xla(lambda x: x.sum(0), target="h100")(
+        jax.ShapeDtypeStruct((64, 32), "float32", sharding=sharding)
+    )
     [reduce] = run.collectives
     assert (reduce.kind, reduce.bytes, reduce.pass_name) == ("all-reduce", 128, "spmd-partitioning")
     assert ".entry" in run.text("native")

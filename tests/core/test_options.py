@@ -83,7 +83,9 @@ def test_a_bad_option_names_the_cause_and_the_cure(options, said):
 
 @pytest.mark.parametrize("value", [True, "true", "TRUE", 1, "1"])
 def test_an_xla_flag_reaches_xla_however_it_is_spelt(value):
-    assert "fmul fast" in str(ipyhlo.code_llvm(lambda x: x * x, xla_cpu_enable_fast_math=value, fastmath=True)(ramp(4))).replace("reassoc nnan ninf nsz arcp contract afn", "fast")
+    assert "fmul fast" in str(
+        ipyhlo.code_llvm(lambda x: x * x, xla_cpu_enable_fast_math=value, fastmath=True)(ramp(4))
+    ).replace("reassoc nnan ninf nsz arcp contract afn", "fast")
 
 
 def test_a_toggle_does_not_trace_again_and_a_known_one_does_not_compile():

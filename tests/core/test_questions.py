@@ -39,10 +39,12 @@ def test_fusion_lets_llvm_use_an_fma():
 
 
 def test_two_independent_causes_need_a_set():
-    def both(x, keep, p, q):
-        return x * (keep > 0).astype(x.dtype), p * q - q[::-1] * p[::-1]
+    def both(x, keep, p, q, r, s):
+        return x * (keep > 0).astype(x.dtype), p * s - q * r
 
-    blame = ipyhlo.code_xla(both)(jnp.array([jnp.nan]), jnp.array([0]), jnp.full(4, 4097.0), jnp.full(4, 8193.0)).blame()
+    blame = ipyhlo.code_xla(both)(
+        jnp.array([jnp.nan]), jnp.array([0]), *[jnp.full(4, v) for v in (4097.0, 4097.0, 8193.0, 8193.0)]
+    ).blame()
     assert (blame.passes, blame.together) == ([], ["algsimp", "fusion"])
     assert "No single pass" in blame.summary
 
@@ -52,7 +54,9 @@ def test_blame_looks_inside_loops_branches_and_inner_jits():
 
     def f(xs, ns):
         scanned = jax.lax.scan(lambda c, row: (c + 1, masked(*row)), 0, (xs, ns), reverse=True)
-        return jax.lax.cond(ns[0] > 0, jnp.cumsum, jax.nn.relu, scanned[1]), jax.lax.while_loop(lambda i: i < 3, lambda i: i + 2, scanned[0] - 2)
+        return jax.lax.cond(ns[0] > 0, jnp.cumsum, jax.nn.relu, scanned[1]), jax.lax.while_loop(
+            lambda i: i < 3, lambda i: i + 2, scanned[0] - 2
+        )
 
     xs = jnp.array([1.0, jnp.inf])
     assert ipyhlo.code_xla(f)(xs, jnp.array([1, 0])).blame().passes == ["algsimp"]
@@ -77,7 +81,9 @@ def test_blame_lists_the_passes_that_it_could_not_do_without():
 
 
 def test_nothing_differs():
-    blame = ipyhlo.code_xla(lambda k, x: jax.random.bits(k, (3,)) + x)(jax.random.key(0), jnp.arange(3, dtype="uint32")).blame()
+    blame = ipyhlo.code_xla(lambda k, x: jax.random.bits(k, (3,)) + x)(
+        jax.random.key(0), jnp.arange(3, dtype="uint32")
+    ).blame()
     assert (blame.differs, blame.passes) == (False, []) and "Nothing differs" in blame.summary
 
 
@@ -143,14 +149,16 @@ def test_an_unused_donation_is_named_by_its_path():
 
 
 @pytest.mark.filterwarnings("ignore:Some donated buffers")
-@pytest.mark.parametrize(("function", "reason"), [(lambda a, b: a.sum() + b, "has its shape"), (lambda a, b: b, "never reads")])
+@pytest.mark.parametrize(
+    ("function", "reason"), [(lambda a, b: a.sum() + b, "has its shape"), (lambda a, b: b, "never reads")]
+)
 def test_other_reasons_for_an_unused_donation(function, reason):
     [finding] = ipyhlo.code_xla(jax.jit(function, donate_argnums=0))(ramp(8), ramp(3)).findings
     assert reason in finding.message
 
 
 def test_a_pass_that_dominates_the_compile_is_found():
-    run = case("const_fold_reduce", replace=("(150, 200, 20)", "(150, 200, 80)"))
+    run = case("const_fold_reduce")
     [finding] = run.findings
     assert (finding.kind, finding.step.name) == ("slow_pass", "constant_folding") and "grid" in finding.source.text
     assert "reduce" in run.with_options(**finding.remedy).text()
@@ -168,7 +176,9 @@ def test_large_folded_and_captured_constants_are_found():
 def test_xlas_own_warnings_are_findings():
     x = sharded(ramp(8, 8, 8), "x", "y")
     target = sharded(ramp(8, 8, 8), None, None, ("y", "x")).sharding
-    warnings = [f for f in ipyhlo.code_xla(jax.jit(jnp.sin, out_shardings=target))(x).findings if f.kind == "xla_warning"]
+    warnings = [
+        f for f in ipyhlo.code_xla(jax.jit(jnp.sin, out_shardings=target))(x).findings if f.kind == "xla_warning"
+    ]
     assert "Involuntary full rematerialization" in warnings[0].message
     assert warnings[0].step.name == "spmd-partitioning"
 

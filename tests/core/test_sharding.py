@@ -56,7 +56,9 @@ def test_the_remedy_for_a_slice_updates_all_gather_removes_it():
 
 
 def test_each_shardy_pass_is_a_step_and_together_they_are_the_pipeline():
-    run = ipyhlo.code_hlo(lambda x: jnp.tanh(x) @ x.T, optimize=False, shardy_passes="post_sdy_propagation")(operands("xy")[0])
+    run = ipyhlo.code_hlo(lambda x: jnp.tanh(x) @ x.T, optimize=False, shardy_passes="post_sdy_propagation")(
+        operands("xy")[0]
+    )
     assert len(run.steps()) > 15 and "sdy.sharding_per_value" in str(run)
     assert "sdy-user-priority-propagate" in names(step for step in run.steps() if step.changed)
     from ipyhlo.worker import mlir

@@ -146,7 +146,9 @@ def test_a_missing_file_a_pipe_and_a_huge_file_are_refused_without_reading(tmp_p
 
 
 def test_a_custom_call_that_the_backend_lacks_is_named():
-    check = "stablehlo.custom_call @check.expect_eq(%x, %0) {has_side_effect = true} : (tensor<2xf32>, tensor<2xf32>) -> ()"
+    check = (
+        "stablehlo.custom_call @check.expect_eq(%x, %0) {has_side_effect = true} : (tensor<2xf32>, tensor<2xf32>) -> ()"
+    )
     run = ipyhlo.code_ir(BARE.replace("  return", f"  {check}\n  return"))
     run.steps("hlo")
     assert "check.expect_eq" in run.failure.message

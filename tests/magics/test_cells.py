@@ -13,7 +13,14 @@ def title(run):
 
 @pytest.mark.parametrize(
     ("magic", "text"),
-    [("jaxpr", "= sinh a"), ("hlo", "chlo.sinh"), ("mhlo", "mhlo."), ("xla", "HloModule"), ("llvm", "define"), ("native", "ret")],
+    [
+        ("jaxpr", "= sinh a"),
+        ("hlo", "chlo.sinh"),
+        ("mhlo", "mhlo."),
+        ("xla", "HloModule"),
+        ("llvm", "define"),
+        ("native", "ret"),
+    ],
 )
 def test_each_magic_has_three_forms_that_open_at_its_stage(shell, magic, text):
     shell.run("def f(x): return jnp.sinh(x) + x")
@@ -107,7 +114,10 @@ def test_tracing_neither_runs_nor_donates(shell):
         ("%code_hlo", ["nothing to trace"]),
         ("%%code_hlo\ndef f(x):\n    return x", ["Line 2", "such as f(x)"]),
         ("%%code_hlo\ny = 1\ny +* 2", ["SyntaxError", "line 3", "y +* 2"]),
-        ("%%code_hlo\n\ndef f(x):\n    return x @ jnp.ones(7)\nf(x)", ["TypeError", "--> 4     return x @ jnp.ones(7)"]),
+        (
+            "%%code_hlo\n\ndef f(x):\n    return x @ jnp.ones(7)\nf(x)",
+            ["TypeError", "--> 4     return x @ jnp.ones(7)"],
+        ),
         ("%%code_hlo\nh = x + 1\nif h[0] > 0:\n    h = -h\nh", ["TracerBoolConversionError", "--> 3 if h[0] > 0"]),
         ("%%code_hlo\nmissing(x)", ["NameError", "--> 2 missing(x)"]),
         ("%%code_hlo no_nam=true\nx", ["UsageError", "Did you mean 'no_nan'"]),

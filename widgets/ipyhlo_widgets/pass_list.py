@@ -49,7 +49,14 @@ def _idle_row(kind: str, name: str, snapshot: str, help_: str = "") -> Json:
 
 def _end_row(kind: str, name: str, help_: str, before: Snapshot, after: Snapshot, name_of: NameOf) -> Json:
     total = sum(after.op_counts.values())
-    return {"kind": kind, "name": name, "help": help_, "total": total, "before": name_of(before), "after": name_of(after)}
+    return {
+        "kind": kind,
+        "name": name,
+        "help": help_,
+        "total": total,
+        "before": name_of(before),
+        "after": name_of(after),
+    }
 
 
 def rows(compilation: Compilation, stage: str, name_of: NameOf, xla_order: list[str]) -> list[Json]:
@@ -83,12 +90,19 @@ def _place_xla_passes_that_are_off(compilation: Compilation, listed: list[Json],
     if not excluded:
         order[:] = [row["name"] for row in listed if row.get("changed")]
     for name in excluded:
-        if name in compilation.plan.names and name not in (*order, "cse") and name in compilation.options.excluded_passes:
+        if (
+            name in compilation.plan.names
+            and name not in (*order, "cse")
+            and name in compilation.options.excluded_passes
+        ):
             continue  # an MLIR pass that XLA has no namesake of
         earlier = order[: order.index(name)] if name in order else []
         at = 0
         for previous in earlier:
-            at = next((k for k in range(at + 1, len(listed)) if listed[k]["name"] == previous and listed[k].get("changed")), at)
+            at = next(
+                (k for k in range(at + 1, len(listed)) if listed[k]["name"] == previous and listed[k].get("changed")),
+                at,
+            )
         listed.insert(at + 1, _idle_row("off", name, listed[at]["after"]))
 
 

@@ -29,7 +29,19 @@ from ipyhlo.worker.xla import Cost
 from ipyhlo_widgets import documents, explanations, pass_list
 from ipyhlo_widgets.documents import Json
 
-QUESTIONS = ("view", "document", "diff", "graph", "rewrites", "insights", "blame", "compare", "results", "times", "catalog")
+QUESTIONS = (
+    "view",
+    "document",
+    "diff",
+    "graph",
+    "rewrites",
+    "insights",
+    "blame",
+    "compare",
+    "results",
+    "times",
+    "catalog",
+)
 _BUNDLED_BYTES = 40_000  # of IR that is sent along with a pass list, to save round trips
 _EAGER_XLA_OPS = 2_000  # up to this size the explorer runs XLA unasked, for the findings
 
@@ -109,7 +121,9 @@ class Session:
             "flags": {name: spelling(value) for name, value in chosen.xla_flags},
             "pipeline": [str(step) for step in pipeline.parse(plan.optimizing_pipeline(chosen))],
             "optimizer": plan.optimizer(chosen),
-            "cell": " ".join([f"%%{compilation.entry.name}", *spelt_out(chosen.differences(compilation.entry.defaults))]),
+            "cell": " ".join(
+                [f"%%{compilation.entry.name}", *spelt_out(chosen.differences(compilation.entry.defaults))]
+            ),
             "fidelity": fidelity(compilation),
             "warnings": warnings(compilation),
             "failure": failure
@@ -227,7 +241,9 @@ def warnings(compilation: Compilation) -> list[str]:
     options = compilation.options
     said = [explanations.warning(name.rpartition(":")[2]) for name in options.excluded_passes]
     if options.target in gpus.CARDS:
-        said.append(f"Compiled for a description of the {options.target.upper()}, with autotuning off. Nothing can run.")
+        said.append(
+            f"Compiled for a description of the {options.target.upper()}, with autotuning off. Nothing can run."
+        )
     idle = [name for name in options.differences(compilation.entry.defaults) if name in TABLE and TABLE[name].enzyme]
     if "optimize_communications" in idle:
         idle.remove("optimize_communications")

@@ -63,7 +63,9 @@ def as_text(compilation: Compilation, stage: str, pinned: Comparison | None = No
 
 def _diff_html(text: str) -> str:
     lines = _excerpt(text, 60).splitlines()
-    spans = (f'<span style="background-color:{_TINTS.get(line[:1], "transparent")}">{escape(line)}</span>' for line in lines)
+    spans = (
+        f'<span style="background-color:{_TINTS.get(line[:1], "transparent")}">{escape(line)}</span>' for line in lines
+    )
     return _PRE + "\n".join(spans) + "</pre>"
 
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import collections
 import functools
-import re
 from collections.abc import Iterator
+from typing import Any
 
-from ipyhlo.analysis import numerics, search
+from ipyhlo import jax_private
+from ipyhlo.analysis import eager, numerics, search
 from ipyhlo.analysis.findings import size
 from ipyhlo.analysis.numerics import Distance
 from ipyhlo.compilation import Compilation, stage_named
+from ipyhlo.ir import mlir
 from ipyhlo.ir.diff import Diff
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import spelt_out
+from ipyhlo.tracing.call import TracedProgram
 from ipyhlo.worker.xla import Cost
 
 _COMPARED = ("jaxpr", "stablehlo", "hlo")
+_MANY_OPS = 20
 
 
 class Comparison:
@@ -149,15 +152,12 @@ class Comparison:
 
     def _expansions(self) -> Iterator[str]:
         """Primitives that only one side has, and that JAX itself lowers to many ops."""
-        if not self._has("jaxpr"):
-            return
-        for at, compilation in enumerate(self._pair):
-            initial = compilation.stage("stablehlo").initial
-            only = [name for name, numbers in self.op_counts("jaxpr").items() if not numbers[1 - at]]
-            made = _ops_by_primitive(initial.with_locations().text) if initial and only else {}
-            for name in only:
-                if made.get(name, 0) >= 20:
-                    yield f"JAX's own lowering expands {name} into about {made[name]} StableHLO ops, in {'ab'[at]}."
+        for at, compilation in enumerate(self._pair if self._has("jaxpr") else ()):
+            assert isinstance(compilation.program, TracedProgram)
+            equations = {e.primitive.name: e for e in jax_private.equations(compilation.program.traced.jaxpr)}
+            for name in [name for name, numbers in self.op_counts("jaxpr").items() if not numbers[1 - at]][:8]:
+                if name in equations and (ops := _ops_when_lowered(equations[name])) >= _MANY_OPS:
+                    yield f"JAX's own lowering expands {name} into {ops} StableHLO ops, in {'ab'[at]}."
 
     def _outcome(self) -> Iterator[str]:
         if self.stage in ("jaxpr", "stablehlo") and not self._differ(*self._finals("hlo")):
@@ -195,16 +195,11 @@ class Comparison:
                 yield f"{' and '.join(lone)} removes {op} ops in {'ab'[at]} only."
 
 
-def _ops_by_primitive(located: str) -> dict[str, int]:
-    """JAX names each op's location after the primitive that it lowers, as in "jit(f)/erfc"."""
-    aliases = dict(re.findall(r"^(#loc\d+) = loc\((.*)\)$", located, re.MULTILINE))
-
-    def primitive(alias: str) -> str:
-        location = aliases.get(alias, "")
-        if caller := re.fullmatch(r"callsite\(#loc\d+ at (#loc\d+)\)", location):
-            return primitive(caller[1])
-        named = re.match(r'"jit\(.*/([^"/]+)"', location)
-        inner = re.search(r"\((#loc\d+)\)$", location)
-        return named[1] if named else primitive(inner[1]) if inner else ""
-
-    return collections.Counter(map(primitive, re.findall(r"^ +%.* loc\((#loc\d+)\)$", located, re.MULTILINE)))
+def _ops_when_lowered(equation: Any) -> int:
+    if any("jaxpr" in name or name == "branches" for name in equation.params):
+        return 0
+    try:
+        text = eager.alone(equation).traced.lower().as_text()
+    except Exception:  # some primitives lower only in their context, such as inside a shard_map
+        return 0
+    return sum(number for name, number in mlir.count_ops(text).items() if not name.startswith("func."))

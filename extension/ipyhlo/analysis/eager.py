@@ -104,27 +104,28 @@ class _Evaluator:
             avals = tuple(atom.aval for atom in equation.invars)
             key = (equation.primitive, tuple(equation.params.items()), avals)
             if key not in self._compiled:
-                self._compiled[key] = self._compile(equation, avals)
+                self._compiled[key] = self._compile(equation)
             self._compiled[id(equation)] = self._compiled[key]
         program, lowering, job = self._compiled[id(equation)]
         given = dict(zip(program.parameters, operands))
         arrays = [given[value] if value in given else value.on_host(value.array) for value in lowering.inputs]
         return jobs.lane(job).call(self._options, xla.execute, job, arrays)
 
-    def _compile(self, equation: Any, avals: tuple[Any, ...]) -> tuple[TracedProgram, Lowering, Job]:
-        shapes = [
-            jax.ShapeDtypeStruct(
-                aval.shape,
-                aval.dtype,
-                weak_type=aval.weak_type,
-                sharding=aval.sharding if aval.sharding.mesh.explicit_axes else None,
-            )
-            for aval in avals
-        ]
-        traced = jax.jit(jax_private.equation_function(equation)).trace(*shapes)
-        program = TracedProgram(equation.primitive.name, traced)
+    def _compile(self, equation: Any) -> tuple[TracedProgram, Lowering, Job]:
+        program = alone(equation)
         lowering = program.lowering(self._options)
         return program, lowering, jobs.make(lowering.module, lowering.platform, lowering.settings, self._options)
+
+
+def alone(equation: Any) -> TracedProgram:
+    """A program of just one equation."""
+
+    def abstract(aval: Any) -> Any:
+        sharding = aval.sharding if aval.sharding.mesh.explicit_axes else None
+        return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type, sharding=sharding)
+
+    shapes = (abstract(atom.aval) for atom in equation.invars)
+    return TracedProgram(equation.primitive.name, jax.jit(jax_private.equation_function(equation)).trace(*shapes))
 
 
 def _on_host(aval: Any, array: Any) -> np.ndarray:

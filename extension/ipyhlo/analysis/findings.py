@@ -81,26 +81,41 @@ def _whole_copies(listing: Listing) -> Iterator[int]:
             yield at
 
 
+def _outputs(listing: Listing) -> list[int]:
+    root = listing.ops[listing.entry].operands[0][0]
+    return [source for source, _ in listing.ops[root].operands] if listing.ops[root].name == "tuple" else [root]
+
+
+def _donated_buffers(listing: Listing, aliases: dict[int, int]) -> dict[int, int]:
+    """The ops whose value is in a donated buffer, as a parameter or as an output, each with that parameter's number."""
+    buffers = {at: aliases[output] for output, at in enumerate(_outputs(listing)) if output in aliases}
+    for at in listing.children[listing.entry]:
+        number = re.search(r" parameter\((\d+)\)", listing.ops[at].key)
+        if number and int(number[1]) in aliases.values():
+            buffers[at] = int(number[1])
+    return buffers
+
+
 def _copies(compilation: Compilation) -> Iterator[Finding]:
     final = compilation.final("hlo")
     if "copy" not in final.op_counts:
         return
     listing, steps = final.listing, compilation.stage("hlo").steps
-    loops, donated = _in_loops(listing), set(hlo.aliases(final.text).values())
+    loops, donated = _in_loops(listing), _donated_buffers(listing, hlo.aliases(final.text))
     is_dump = isinstance(compilation.program, DumpFolder)
     flag = f"xla_{'gpu' if is_dump or compilation.job.target != 'cpu' else 'cpu'}_copy_insertion_use_region_analysis"
     remedy = {} if is_dump or dict(compilation.options.xla_flags).get(flag) else {flag: True}
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
     for at in _whole_copies(listing):
         op = listing.ops[at]
-        number = re.search(r" parameter\((\d+)\)", listing.ops[op.operands[0][0]].key)
+        number = donated.get(op.operands[0][0], donated.get(at))
         if op.parent in loops:
             in_loop[op.parent, op.type].append(at)
-        elif op.parent == listing.entry and number and int(number[1]) in donated:
-            name = f"parameter {number[1]}" if is_dump else compilation.lowering.inputs[int(number[1])].name
+        elif number is not None:
+            name = f"parameter {number}" if is_dump else compilation.lowering.inputs[number].name
             yield Finding(
                 "donated_copy",
-                f"{name} is donated, yet XLA copies it ({size(hlo.size_in_bytes(op.type))}), because its old value is "
+                f"{name} is donated, yet XLA copies the whole buffer ({size(hlo.size_in_bytes(op.type))}), because its old value is "
                 "needed while its buffer is being overwritten.",
                 origins.creator(steps, "copy", listing.lines[op.line]) or search.last_to_add(steps, "copy"),
                 origins.source_of(listing, at),
@@ -131,7 +146,9 @@ def _unused_donations(compilation: Compilation) -> Iterator[Finding]:
         if value not in reused:
             reason, output = _why_unused(value, inputs, free)
             message = f"The donation of {value.name} ({value.type}, {size(value.bytes)}) is not used: {reason}"
-            yield Finding("unused_donation", message, None, _source_of_output(final.listing, output))
+            outputs = _outputs(final.listing)
+            made_by = outputs[min(output or 0, len(outputs) - 1)] if outputs else final.listing.entry
+            yield Finding("unused_donation", message, None, origins.source_of(final.listing, made_by))
 
 
 def _why_unused(value: Value, inputs: tuple[Value, ...], free: dict[int, Value]) -> tuple[str, int | None]:
@@ -146,13 +163,6 @@ def _why_unused(value: Value, inputs: tuple[Value, ...], free: dict[int, Value])
             0
         ]
     return f"{output.name} has its shape and dtype, but another sharding, layout or kind of memory.", alike[0]
-
-
-def _source_of_output(listing: Listing, output: int | None) -> Source | None:
-    root = listing.ops[listing.entry].operands[0][0]
-    if output is not None and listing.ops[root].name == "tuple":
-        root = listing.ops[root].operands[output][0]
-    return origins.source_of(listing, root)
 
 
 def _slow_passes(compilation: Compilation) -> Iterator[Finding]:
@@ -228,24 +238,29 @@ def _whole_gathers(compilation: Compilation) -> Iterator[Finding]:
         return
     whole = {dims for _, dims in hlo.arrays(initial.text)}
     can_rewrite = "optimize-communication" not in compilation.plan.names if compilation.stages[0] != "hlo" else False
+    is_static = "dynamic-slice" not in initial.op_counts and "dot" not in initial.op_counts
     for gather in gathers:
-        everyone = len(gather.groups) <= 1
-        if everyone or any(dims in whole for _, dims in hlo.arrays(gather.type)):
-            is_static = "dynamic-slice" not in initial.op_counts and "dot" not in initial.op_counts
-            yield Finding(
-                "all_gather",
-                f"An all-gather puts the whole of a sharded array, {_shape(gather.type)} ({size(gather.bytes)}), on "
-                "every device. An index that is only known at run time, or a change of sharding, is the usual cause.",
-                gather.step,
-                gather.source,
-                {"optimize": "enzyme"} if can_rewrite and is_static and has_enzyme() else {},
-            )
+        dims = hlo.arrays(gather.type)[0][1]
+        is_whole = len(gather.groups) <= 1 or dims in whole
+        extent = (
+            "a whole sharded array on every device" if is_whole else "a sharded array's whole length on each device"
+        )
+        yield Finding(
+            "all_gather",
+            f"An all-gather puts {extent}: {_shape(gather.type)}, {size(gather.bytes)}. The usual causes are a "
+            "slice update, an index that is known only at run time, and a change of sharding.",
+            gather.step,
+            gather.source,
+            {"optimize": "enzyme"} if can_rewrite and is_static and has_enzyme() else {},
+        )
 
 
 def _warnings(compilation: Compilation) -> Iterator[Finding]:
     result = compilation.stage("hlo")
     seen = set()
     for message, at in result.warnings:
+        if re.search(r"is taking > |The operation took|Very slow compile|^\*+$", message):
+            continue  # XLA's alarm clock, which _slow_passes puts better
         if message.strip() and (gist := re.sub(r"[\d.]+", "", message)[:80]) not in seen:
             seen.add(gist)
             step = result.steps[at] if at < len(result.steps) else None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ipyhlo.ir.model import Listing, Op, Source, innermost_user_frame
+from ipyhlo.ir.model import Listing, Op, Source
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class _Syntax:
 
 
 _NOTHING = re.compile(r"(?!)")
-_JAXPR_COMMENT = re.compile(r"\s+# (?:(.+?):(\d+):(\d+).*)?$")
+_JAXPR_COMMENT = re.compile(r"\s+#(?: (.+?):(\d+):(\d+).*| *)$")
 _SYNTAX = {
     "jaxpr": _Syntax(
         re.compile(r"(?<![\w=])(?P<results>(?:\w+:\S+ )+)= (?P<name>\w+)"),
@@ -39,7 +39,7 @@ _SYNTAX = {
 
 def parse(language: str, text: str, located: Callable[[], str] | None = None) -> Listing:
     syntax = _SYNTAX[language]
-    lines = text.splitlines()
+    lines = _one_equation_to_a_line(text) if language == "jaxpr" else text.splitlines()
     ops: list[Op] = []
     values: dict[str, tuple[int, int]] = {}
     pending: dict[int, int] = {}  # by indentation: jaxpr equations whose operands follow their closing bracket
@@ -74,10 +74,22 @@ def parse(language: str, text: str, located: Callable[[], str] | None = None) ->
         op.key += syntax.value.sub(lambda name: "%" if language == "llvm" or name[0] in values else name[0], rest)
 
     def locate() -> list[Source | None]:
-        commented = (located() if located else text).splitlines()
-        if language != "jaxpr" or len(commented) != len(lines):
-            return [None] * len(ops)
-        comments = (_JAXPR_COMMENT.search(commented[op.line]) for op in ops)
-        return [innermost_user_frame([Source(c[1], int(c[2]), int(c[3]))]) if c and c[1] else None for c in comments]
+        """JAX prints one comment for each equation, in order."""
+        commented = (located() if located else text).splitlines() if language == "jaxpr" else []
+        comments = [comment for line in commented if (comment := _JAXPR_COMMENT.search(line))]
+        equations = [at for at, op in enumerate(ops) if op.name]
+        sources: list[Source | None] = [None] * len(ops)
+        for at, comment in zip(equations, comments) if len(equations) == len(comments) else ():
+            sources[at] = Source(comment[1], int(comment[2]), int(comment[3])) if comment[1] else None
+        return sources
 
     return Listing(language, lines, ops, locate)
+
+
+def _one_equation_to_a_line(text: str) -> list[str]:
+    """JAX prints a short jaxpr on a single line."""
+    lines = []
+    for line in text.splitlines():
+        first, *rest = re.split(r"(?:(?<=\. let)|;) (?=(?:\w+:\S+ )+= )", line)
+        lines += [first, *(" " * (len(line) - len(line.lstrip()) + 4) + equation for equation in rest)]
+    return lines

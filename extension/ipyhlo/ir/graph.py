@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import graphviz
 
 from ipyhlo.ir import diff
-from ipyhlo.ir.model import Listing
+from ipyhlo.ir.model import FIRST_ARGUMENT, Listing
 
 MOST_NODES = 300  # layout time grows faster than the square of the size
 _NEIGHBOURHOOD = 120
@@ -57,7 +57,12 @@ def build(before: Listing, after: Listing, focus: int = -1, opened: str = "auto"
         return next((holder for holder in ancestors(name) if holder not in is_open), name)
 
     standing_for = {name: shown_as(name) for name in nodes}
-    edges = {(standing_for[source], standing_for[name]) for name, n in nodes.items() for source in n.inputs if source in nodes}
+    edges = {
+        (standing_for[source], standing_for[name])
+        for name, n in nodes.items()
+        for source in n.inputs
+        if source in nodes
+    }
     edges = {(a, b) for a, b in edges if a != b and not (a in is_open and b in nodes and a in ancestors(b))}
     visible = [name for name in nodes if standing_for[name] == name]
     note = ""
@@ -123,7 +128,7 @@ def _side(
         for source, slot in op.operands:
             node.inputs.append(name_of(source) + (f"_{-slot}" if slot < 0 else ""))
             if slot < 0 and node.inputs[-1] not in nodes:
-                nodes[node.inputs[-1]] = _Node(f"argument {-slot - 1}", "same", name_of(source))
+                nodes[node.inputs[-1]] = _Node(f"argument {FIRST_ARGUMENT - slot}", "same", name_of(source))
         if is_hlo and op.name in _HLO_CONTAINERS:  # its operands flow to the parameters inside, and their result to it
             node.inputs = [name_of(ops[callee].operands[0][0]) for callee in op.callees if ops[callee].operands]
         elif is_hlo and op.name == "parameter" and holder >= 0:
@@ -161,7 +166,14 @@ def _dot(
 
     font = {"fontname": "Courier", "fontsize": "11"}
     root = graphviz.Digraph(
-        graph_attr={"bgcolor": "transparent", "ranksep": "0.3", "nodesep": "0.2", "nslimit": "4", "mclimit": "0.5", **font},
+        graph_attr={
+            "bgcolor": "transparent",
+            "ranksep": "0.3",
+            "nodesep": "0.2",
+            "nslimit": "4",
+            "mclimit": "0.5",
+            **font,
+        },
         node_attr={"shape": "box", "style": "filled,rounded", "height": "0.3", **font},
         edge_attr={"arrowsize": "0.6"},
     )

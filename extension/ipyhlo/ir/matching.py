@@ -33,7 +33,7 @@ class Side:
         is_hlo = self.listing.language == "hlo"
         scope_of = [-1] * len(ops)
         for index, op in enumerate(ops):
-            if op.name == "func.func" or (is_hlo and op.more_lines and op.parent < 0):
+            if op.name == "func.func" or (is_hlo and op.parent < 0 and op.label != "HloModule"):
                 scope_of[index], scopes[index] = index, []
                 continue
             scope = scope_of[index] = scope_of[op.parent] if op.parent >= 0 else -1
@@ -63,7 +63,7 @@ class Matching:
 
     def _link(self, a: int, b: int) -> None:
         self.old.partner[a], self.new.partner[b] = b, a
-        if a in self.old.scopes:
+        if a in self.old.scopes and b in self.new.scopes:
             self._queue.append((a, b))
 
     def _pair_scopes(self) -> None:
@@ -90,13 +90,33 @@ class Matching:
         if [old.hashes[a] for a in olds] == [new.hashes[b] for b in news]:
             for a, b in zip(olds, news):
                 old.partner[a], new.partner[b] = b, a
-        else:
+        elif not self._match_in_place(olds, news):
             self._match_changed(olds, news)
         for a in olds:
             if old.ops[a].callees and old.partner[a] >= 0:
                 for x, y in zip(old.ops[a].callees, new.ops[old.partner[a]].callees):
                     if old.partner[x] < 0 and new.partner[y] < 0:
                         self._link(x, y)
+
+    def _match_in_place(self, olds: list[int], news: list[int]) -> bool:
+        """Match by position if the dataflow is the same but for one op, as when a pass only edits attributes."""
+        if len(olds) != len(news):
+            return False
+        position = dict(zip(olds, news))
+        misfits = 0
+        for a, b in position.items():
+            old, new = self.old.ops[a], self.new.ops[b]
+            misfits += old.name != new.name or [position.get(x, self.old.partner[x]) for x, _ in old.operands] != [
+                y for y, _ in new.operands
+            ]
+            if misfits > 1:
+                return False
+        if sorted(self.old.hashes[a] for a in olds) == sorted(self.new.hashes[b] for b in news):
+            return False  # the same ops in another order
+        for a, b in position.items():
+            if self.old.ops[a].name == self.new.ops[b].name:
+                self._link(a, b)
+        return True
 
     def _match_changed(self, olds: list[int], news: list[int]) -> None:
         if self.old.listing.language == "hlo":  # an instruction keeps its name from pass to pass

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from ipyhlo.ir.model import Listing, Op, Source, innermost_user_frame
+from ipyhlo.ir.model import FIRST_ARGUMENT, Listing, Op, Source, innermost_user_frame
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _HEAD = re.compile(r'((?:%[\w$.-]+(?::\d+)?(?:, )?)+ = )?"?([a-z_][\w$]*\.[\w$.]+|return|call|module)\b"?')
@@ -72,7 +72,7 @@ def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
             operands = []
             for at in range(1, len(parts), 4):
                 if parts[at + 2]:
-                    slot = defined[index] = defined.get(index, 0) - 1  # block arguments count down from -1
+                    slot = defined[index] = defined.get(index, FIRST_ARGUMENT + 1) - 1
                     values[parts[at]] = (index, slot)
                 elif value := values.get(parts[at]):
                     operands.append((value[0], int(parts[at + 1])) if parts[at + 1] else value)

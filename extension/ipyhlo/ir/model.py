@@ -12,6 +12,8 @@ from functools import cached_property
 
 _LIBRARY = re.compile(rf"{re.escape(sysconfig.get_path('stdlib'))}|.*[/\\](site|dist)-packages[/\\]|<frozen")
 _CELL = re.compile(r"<ipython-input-|.*[/\\]ipykernel_\d+[/\\]")
+# Block arguments count down from here, among an op's values. Not from -1, which Python hashes as it does -2.
+FIRST_ARGUMENT = -2
 
 
 @dataclass(frozen=True, order=True)

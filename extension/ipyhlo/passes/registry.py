@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import linecache
+import marshal
 import pickle
 import re
 import sys
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -40,13 +43,23 @@ def pickled(name: str) -> bytes:
     import cloudpickle
 
     function = REGISTERED[name]
-    file = getattr(getattr(function, "__code__", None), "co_filename", "")
+    sources: dict[str, list[str]] = {}
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, types.CodeType):  # cloudpickle would drop the file's name
+                sources[value.co_filename] = linecache.getlines(value.co_filename)
+                return marshal.loads, (marshal.dumps(value, 2),)
+            return super().reducer_override(value)
+
     module = sys.modules.get(function.__module__)
     by_value = module is not None and module.__name__ != "__main__"  # the worker may be unable to import it
     if by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return pickle.dumps((cloudpickle.dumps(function), file, linecache.getlines(file), sys.path))
+        code = io.BytesIO()
+        Pickler(code).dump(function)
+        return pickle.dumps((code.getvalue(), sources, sys.path))
     except Exception as error:
         raise OptionError(
             f"The pass {name!r} cannot be sent to the worker: {error}. Create such objects inside the function."

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,29 +55,33 @@ def _compile(job: Job, options: Options, folder: Path, long_name: str) -> StageR
 
     log = xla_log.PassLog(take, lambda name: activity.report(f"XLA: {name} ({len(log.steps)} passes so far)"))
     activity.report("XLA: starting")
-    start = time.perf_counter()
     # ".*" is special, and dumps only after passes that change something. In the kernel we cannot read XLA's log, so
     # the dumps must name every pass.
     passes = ".*" if options.isolate else ".+"
-    stopped, text, cost = None, Blob.of(""), None
+    stopped, text, cost, seconds = None, Blob.of(""), None, 0.0
     try:
-        text, cost = jobs.lane(job).call(options, xla.compile_and_dump, job, str(folder), passes, "", on_log=log.feed)
+        text, cost, seconds = jobs.lane(job).call(
+            options, xla.compile_and_dump, job, str(folder), passes, "", on_log=log.feed
+        )
         log.flush()
     except client.Stopped as error:
         stopped = error
-    seconds = time.perf_counter() - start
 
     initial, steps, running = log.initial, log.steps, log.running
     if not options.isolate and (modules := dump_folder.modules(folder)):
         initial, steps, running = dump_folder.read_steps(max(modules, key=lambda m: m.size), snapshot, timed=True)
     seen_names.update(log.names, (step.name for step in steps if step._switchable))
+    # From jax 0.12, XLA logs a pass before it finds that the pass is disabled.
+    skipped = [step.name in job.disabled and not step.changed for step in steps]
+    warnings = tuple((message, at - sum(skipped[:at])) for message, at in log.warnings)
+    steps = [step for step, is_skipped in zip(steps, skipped) if not is_skipped]
     if stopped:
         name = running or ("code generation" if steps else "conversion to HLO")
-        return StageResult(initial, tuple(steps), failure=Failure(name, str(stopped)), warnings=tuple(log.warnings))
+        return StageResult(initial, tuple(steps), failure=Failure(name, str(stopped)), warnings=warnings)
 
     final = snapshot(text.raw)
     last = steps[-1]._after if steps else initial or final
     if last != final:
         steps.append(Step("(executable)", "hlo", 0.0, last, final, _switchable=False))
     final = steps[-1]._after if steps else final
-    return StageResult(initial or final, tuple(steps), final, None, tuple(log.warnings), cost, seconds)
+    return StageResult(initial or final, tuple(steps), final, None, warnings, cost, seconds)

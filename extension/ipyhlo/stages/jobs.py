@@ -48,7 +48,9 @@ def make(module: Blob, platform: str, settings: Settings, options: Options) -> J
 
     devices = settings.partitions * settings.replicas
     in_kernel = jax.local_device_count("cpu") if target == "cpu" else 0
-    return Job(module, target, devices, max(devices, options.devices or in_kernel), pickle.dumps(compile_options))
+    client_devices = max(devices, options.devices or in_kernel)
+    off = frozenset(debug.xla_disable_hlo_passes.split(","))
+    return Job(module, target, devices, client_devices, pickle.dumps(compile_options), off)
 
 
 def lane(job: Job) -> client.Lane:

@@ -61,7 +61,9 @@ def read(text: str) -> Stored | None:
     if int(first[1]) > VERSION:
         raise CompileError(f"This reproducer has version {first[1]}, and this ipyhlo reads {VERSION}. Upgrade ipyhlo.")
     try:
-        fields = {name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("stage", "options", "settings")}
+        fields = {
+            name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("stage", "options", "settings")
+        }
         settings = Settings(**{name: _tuples(value) for name, value in fields["settings"].items()})
         # A file from someone else must not move the compiler into the kernel.
         options = {name: value for name, value in fields["options"].items() if canonical(name) != "isolate"}

@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import keyword
 import re
+import sys
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any
 
 import jax
@@ -27,6 +30,7 @@ def is_array(value: object) -> bool:
 class TracedProgram(Program):
     def __init__(self, name: str, traced: Any, arrays: Sequence[Any] = (), names: Sequence[str] = ()) -> None:
         self.traced = traced
+        self._lowered: list[Any] = []  # while these live, jax.jit reuses them
         self.x64 = jax.config.jax_enable_x64
         avals = traced.jaxpr.in_avals
         donated = [info.donated for info in jax.tree.leaves(traced.args_info)]
@@ -50,13 +54,15 @@ class TracedProgram(Program):
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         traced = self.traced if donate else jax_private.without_donations(self.traced)
-        with jax.enable_x64(self.x64):
+        # Entering the context needlessly would keep this lowering apart from jit's own.
+        with contextlib.nullcontext() if self.x64 == jax.config.jax_enable_x64 else jax.enable_x64(self.x64):
             try:
                 lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
             except (RuntimeError, ValueError) as error:
                 if platform or "AbstractMesh" not in str(error):
                     raise
                 lowered = traced.lower(lowering_platforms=(default_platform(),))
+        self._lowered.append(lowered)
         return lowering_of(lowered, self.parameters)
 
     def result(self, outputs: Sequence[np.ndarray]) -> Any:
@@ -96,7 +102,7 @@ def trace(
         program = TracedProgram(name, _trace_as_jit_would(function, args, kwargs), arrays)
     else:
         program = _trace_with_constants(function, args, kwargs, name)
-    refuse_if_large(jax_private.count_equations(program.traced.jaxpr), options)
+    refuse_if_large(len(jax_private.equations(program.traced.jaxpr)), options)
     return program
 
 
@@ -115,15 +121,24 @@ def _trace_as_jit_would(function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     def afresh(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
-    if not inspect.isfunction(function):  # jit needs to hash it and to refer to it weakly
+    if not inspect.isfunction(function) or sys.getprofile():  # jit needs to hash it and to refer to it weakly
         return jax.jit(afresh).trace(*args, **kwargs)
-    cached = None
-    with contextlib.suppress(RuntimeError), jax.no_tracing(True):
-        cached = jax.jit(function).trace(*args, **kwargs)
-    if cached is None:
-        return jax.jit(function).trace(*args, **kwargs)
+
+    # JAX does not say whether a trace came from its cache, so we watch for the function to start.
+    def notice(frame: FrameType, *_: object) -> None:
+        if frame.f_code is function.__code__:
+            sys.setprofile(None)
+
+    sys.setprofile(notice)
+    try:
+        shared = jax.jit(function).trace(*args, **kwargs)
+        was_cached = sys.getprofile() is notice
+    finally:
+        sys.setprofile(None)
+    if not was_cached:
+        return shared
     fresh = jax.jit(afresh).trace(*args, **kwargs)  # a global that the function reads may have changed
-    return cached if _is_same_trace(cached.jaxpr, fresh.jaxpr) else fresh
+    return shared if _is_same_trace(shared.jaxpr, fresh.jaxpr) else fresh
 
 
 def _is_same_trace(a: Any, b: Any) -> bool:
@@ -158,9 +173,26 @@ def _trace_with_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str
         return root + jax.tree_util.keystr(path[2 if part else 1 :]).removesuffix(".value")
 
     names = [label(with_paths[at][0]) for at in positions]
-    call.__name__ = getattr(function, "__name__", None) or re.sub(r"\W+", "_", name)
     arrays = [leaves[at] for at in positions]
-    return TracedProgram(name, jax.jit(call).trace(*arrays), arrays, names)
+    origin = inspect.unwrap(function)
+    code = getattr(origin, "__code__", None) or getattr(type(origin).__call__, "__code__", None)
+    place = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
+    traced = trace_flat(call, getattr(function, "__name__", name), place, arrays, names)
+    return TracedProgram(name, traced, arrays, names)
+
+
+def trace_flat(function: Any, name: str, place: tuple[str, int], arrays: list[Any], labels: list[str]) -> Any:
+    """Trace a wrapper of ours, so that JAX's errors and the IR give the user's own names, file and line."""
+    names: dict[str, None] = {}
+    for label in labels:
+        plain = re.sub(r"\W+", "_", label).strip("_")
+        is_usable = plain.isidentifier() and not keyword.iskeyword(plain) and plain not in names
+        names[plain if is_usable else f"_{len(names)}"] = None
+    origin = eval(compile("\n" * (place[1] - 1) + "lambda: None", place[0], "eval"))
+    function.__name__ = origin.__name__ = origin.__qualname__ = re.sub(r"[^\w<>]+", "_", name)
+    function.__wrapped__ = origin
+    function.__signature__ = inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in names])
+    return jax.jit(function).trace(*arrays)
 
 
 def _positional_names(function: Any, count: int) -> list[str]:

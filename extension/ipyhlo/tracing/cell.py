@@ -112,7 +112,9 @@ def _trace_call(cell: _Cell, last: ast.Call, options: Options) -> call.TracedPro
 
 def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
     namespace = cell.namespace
-    deferred: list[tuple[ast.AST, dict[str, Any]]] = []  # each with the outside values that it reads at its turn
+    deferred: list[
+        tuple[ast.stmt | ast.expr, dict[str, Any]]
+    ] = []  # each with the outside values that it reads at its turn
     traced_names: set[str] = set()
     for node in (*cell.statements, cell.last):
         names = Names(node)
@@ -142,13 +144,12 @@ def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
                 cell.run(node)
         return cell.evaluate(cell.last)
 
-    run_cell.__name__ = "cell"
     arrays = [flat[key][0][at][1] for key, at in slots]
     labels = [key[0] + jax.tree_util.keystr(flat[key][0][at][0]).removesuffix(".value") for key, at in slots]
     saved = dict(namespace)
     objects = [(vars(v), copy.copy(vars(v))) for v in inputs.values() if _is_plain_object(v)]
     try:
-        traced = jax.jit(run_cell).trace(*arrays)
+        traced = call.trace_flat(run_cell, "cell", (cell.filename, deferred[0][0].lineno), arrays, labels)
     finally:
         for name in namespace.keys() - saved.keys():
             del namespace[name]
@@ -157,7 +158,7 @@ def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
             if any(map(jax_private.is_tracer, jax.tree.leaves(list(attributes.values())))):
                 attributes.clear()
                 attributes.update(before)
-    refuse_if_large(jax_private.count_equations(traced.jaxpr), options)
+    refuse_if_large(len(jax_private.equations(traced.jaxpr)), options)
     return call.TracedProgram("cell", traced, arrays, labels)
 
 

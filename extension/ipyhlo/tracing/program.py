@@ -61,7 +61,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Lowering:
-    module: Blob  # MLIR bytecode or text
+    module: Blob  # MLIR text, with locations
     platform: str
     settings: Settings
     inputs: tuple[Value, ...]  # the module's own parameters: hoisted constants, then the arguments that are used
@@ -133,7 +133,7 @@ def lowering_of(lowered: Any, parameters: Sequence[Value]) -> Lowering:
         parts.compiler_options,
     )
     inputs = tuple(values[at] for at in parts.kept if at < len(values))
-    return Lowering(Blob.of(parts.bytecode), parts.platform, settings, inputs, unrunnable)
+    return Lowering(Blob.of(parts.text), parts.platform, settings, inputs, unrunnable)
 
 
 def refuse_if_large(ops: int, options: Options) -> None:

@@ -23,7 +23,7 @@ from ipyhlo.errors import CompileError, user_frames
 from ipyhlo.ir.snapshot import Blob, Snapshot
 from ipyhlo.passes import pipeline
 from ipyhlo.passes.pipeline import Pass
-from ipyhlo.worker import enzyme
+from ipyhlo.worker import enzyme, inliner
 from ipyhlo.worker.main import PRINTED
 from ipyhlo.worker.pass_names import CANDIDATES
 
@@ -52,7 +52,7 @@ def diagnosed() -> Iterator[None]:
 
 def snapshot(module: Any) -> Snapshot:
     printed = module.operation.get_asm(assume_verified=True)
-    result = Snapshot.of("mlir", printed, module.operation.get_asm(enable_debug_info=True, assume_verified=True))
+    result = Snapshot.of("mlir", printed, jax_private.located_text(module))
     _latest.clear()
     _latest[result.located] = module
     return result
@@ -74,6 +74,8 @@ def run(step: Pass, before: Snapshot) -> tuple[Snapshot, float]:
         if step.engine == "python":
             module = _run_python(step, module)
         else:
+            if step.name == "inline" and not step.nesting:
+                inliner.inline_calls(module)
             PassManager.parse(f"builtin.module({step})").run(module.operation)
         return snapshot(module), time.perf_counter() - start
 
@@ -85,9 +87,9 @@ class _Printed(io.StringIO):
 
 
 def _run_python(step: Pass, module: Any) -> Any:
-    code, file, lines, path = pickle.loads(step.pickled)
+    code, sources, path = pickle.loads(step.pickled)
     sys.path += [folder for folder in path if folder not in sys.path]
-    linecache.cache.setdefault(file, (0, None, lines, file))
+    linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
     printed = _Printed()
     in_worker = getattr(sys.modules["__main__"].__spec__, "name", "") == "ipyhlo.worker.main"
     try:

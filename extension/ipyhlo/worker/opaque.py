@@ -65,7 +65,7 @@ class Hidden:
             loc=op.location,
             ip=ir.InsertionPoint(op),
         )
-        _supplant(op, call)
+        supplant(op, call)
 
     def restore(self, module: Any) -> None:
         while self._templates and (calls := find_ops(module, _template_number)):  # a hidden op may hold others
@@ -75,7 +75,7 @@ class Hidden:
                 captured = list(block.arguments)[len(original.operands) :]
                 copy = _copy(original, ir.InsertionPoint(call), list(call.operands), captured)
                 copy.location = call.location
-                _supplant(call, copy)
+                supplant(call, copy)
 
 
 def _template_number(op: Any) -> Any:
@@ -113,7 +113,7 @@ def _copy(op: Any, where: Any, inputs: list[Any], captured: list[Any]) -> Any:
     return copy
 
 
-def _supplant(old: Any, new: Any) -> None:
+def supplant(old: Any, new: Any) -> None:
     for result, replacement in zip(old.results, new.results):
         result.replace_all_uses_with(replacement)
     old.erase()

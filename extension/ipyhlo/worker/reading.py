@@ -47,7 +47,7 @@ def read(source: Blob, is_hlo: bool, donate: bool) -> Read:
         mesh = re.search(r"sdy\.mesh @\S+ = <\[(.*?)\]", text)
         partitions = math.prod(map(int, re.findall(r'"=(\d+)', mesh[1]))) if mesh else None
         return Read(
-            Blob.of(jax_private.bytecode(module)),
+            Blob.of(jax_private.located_text(module)),
             sum(mlir_text.count_ops(text).values()),
             [_type(type_) for type_ in main.type.inputs],
             [_type(type_) for type_ in flattened(main.type.results)],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 import re
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from ipyhlo import jax_private
 from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.snapshot import Blob
-from ipyhlo.worker import gpus, mlir, reading
+from ipyhlo.worker import gpus, mlir, opaque, reading
 
 # XLA puts the module's name in each dump's file name, and drops the pass's name when that gets too long.
 _LONGEST_NAME = 60
@@ -41,12 +42,13 @@ _executables: Cache[Job, tuple[Any, list[tuple[int, ...]]]] = Cache(limit=48)
 
 @dataclass(frozen=True)
 class Job:
-    module: Blob  # MLIR, as bytecode or text
+    module: Blob  # MLIR text
     target: str  # cpu, a GPU that we describe, or the platform of a real accelerator
     devices: int
     # On CPU, the size of the thread pool follows the client's device count, and so does the partitioning of loops.
     client_devices: int
     options: bytes  # pickled CompileOptions
+    disabled: frozenset[str]  # the passes that those switch off
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,22 @@ def _devices(job: Job) -> list[Any]:
     return devices[: job.devices]
 
 
+def _reshards_to_constraints(module: Any) -> None:
+    """XLA expects to run Shardy itself, so it accepts a sharding constraint but not the reshard that one becomes."""
+    for op in opaque.find_ops(module, lambda op: op.name == "sdy.reshard"):
+        attributes = {name: op.attributes[name] for name in op.attributes}
+        with op.location, ir.InsertionPoint(op):
+            constraint = ir.Operation.create("sdy.sharding_constraint", [op.result.type], list(op.operands), attributes)
+        opaque.supplant(op, constraint)
+
+
 def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
     raw = job.module.raw
     module = mlir.parse(raw)
     if b"enzyme" in raw:
         reading.drop_enzyme_attributes(module)
+    if b"reshard" in raw:
+        _reshards_to_constraints(module)
     attributes = module.operation.attributes
     if "sym_name" in attributes and len(attributes["sym_name"].value) > _LONGEST_NAME:
         attributes["sym_name"] = ir.StringAttr.get(STAND_IN_NAME, module.context)
@@ -105,7 +118,7 @@ def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
             _absent_flags.add(absent[1])
 
 
-def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, Cost]:
+def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, Cost, float]:
     """Compile, dumping after the passes and emitters that the two regular expressions match."""
     flags = {
         "xla_dump_to": folder,
@@ -113,8 +126,11 @@ def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple
         "xla_dump_hlo_pass_re": passes,
         "xla_dump_emitter_re": emitters,
     }
+    _devices(job)  # making a client is no part of the compile time
+    start = time.perf_counter()
     executable, _ = _compile(job, flags)
-    return Blob.of(jax_private.compiled_text(executable)), _cost(executable)
+    seconds = time.perf_counter() - start
+    return Blob.of(jax_private.compiled_text(executable)), _cost(executable), seconds
 
 
 def _cost(executable: Any) -> Cost:
