@@ -14,7 +14,8 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=60_000)
+PATIENCE = 1_000 * int(os.environ.get("IPYHLO_BROWSER_SECONDS", 90))
+expect.set_options(timeout=PATIENCE)
 SETUP = "%load_ext ipyhlo\nimport ipyhlo, jax, jax.numpy as jnp"
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _SETTINGS = {
@@ -92,7 +93,7 @@ class Server:
         context = browser.new_context(viewport={"width": width, "height": height})
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         page = context.new_page()
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(PATIENCE)
         route = f"lab/workspaces/w{next(self._numbers)}/tree" if app == "lab" else "notebooks"
         page.goto(f"{self.url}{route}/{name}?token={self.token}")
         notebook = Notebook(page)

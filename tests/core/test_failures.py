@@ -76,6 +76,7 @@ def test_an_interrupt_stops_the_compile():
     assert_the_next_run_works()
     workers = [child for child in psutil.Process().children() if "ipyhlo.worker.xla" in child.cmdline()]
     run = ipyhlo.code_xla(endless_fold)(ramp(3))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     interrupter = activity.Watcher(lambda text: "constant_folding" in text and os.kill(os.getpid(), signal.SIGINT))
     with activity.watching(interrupter), pytest.raises(KeyboardInterrupt):
         run.steps()

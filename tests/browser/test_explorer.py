@@ -1,0 +1,249 @@
+"""A real JupyterLab, driven in Chromium."""
+
+import re
+import shutil
+import time
+
+import psutil
+from playwright.sync_api import expect
+
+import lab
+from programs import CASES, ROOT, needs_enzyme
+
+SINH = "%%code_hlo\ndef f(x):\n    traces.append(1)\n    y = jnp.sinh(x).T.T\n    return y / 3 + y / 3\nf(jnp.ones((4, 4)))"
+SLOW = "jnp.ones(3) + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()"
+
+
+def case_cell(name):
+    return "%%code_xla\n" + (CASES / f"{name}.py").read_text().split('"""')[2].strip()
+
+
+def test_a_new_user_opens_the_tour_steps_through_the_passes_and_legalizes_chlo(server, browser):
+    shutil.copy(ROOT / "notebooks/01_tour.ipynb", server.folder)
+    with server.open(browser, "01_tour.ipynb") as notebook:
+        sources = notebook.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells.map(c => c.source)")
+        for start in ("%load_ext", "%%code_hlo"):
+            notebook.run(next(at for at, source in enumerate(sources) if source.startswith(start)))
+        explorer = notebook.explorer()
+        expect(explorer.code).to_contain_text("chlo.sinh")
+
+        explorer.select("Input")
+        notebook.page.keyboard.press("ArrowDown")
+        expect(explorer.selected).to_have_text("cse")
+        expect(explorer.code.locator(".ih-removed").first).to_be_visible()
+
+        explorer.option("legalize_chlo_to_stablehlo").check()
+        explorer.wait_for_cell("%%code_hlo legalize_chlo_to_stablehlo=true")
+        expect(explorer.selected).to_have_text("cse")
+        explorer.select("chlo-legalize-to-stablehlo")
+        expect(explorer.code.locator(".ih-removed")).to_contain_text("chlo.sinh")
+        expect(explorer.code.locator(".ih-added", has_text="stablehlo.exponential").first).to_be_visible()
+
+        explorer.press("Copy cell")
+        expect(explorer.notices).to_contain_text("Copied")
+        assert notebook.page.evaluate("navigator.clipboard.readText()") == "%%code_hlo legalize_chlo_to_stablehlo=true"
+
+
+def test_toggles_links_graphs_and_searches(notebook):
+    opened = notebook("traces = []", SINH, "print('traces:', len(traces))")
+    opened.run_all()
+    explorer, page = opened.explorer(), opened.page
+
+    # Source links, both ways.
+    explorer.code.locator(".ih-row", has_text="chlo.sinh").hover()
+    expect(explorer.root.locator(".ih-source mark")).to_have_text("jnp.sinh(x)")
+    explorer.root.locator(".ih-source .ih-row", has_text="return y").hover()
+    expect(explorer.code.locator(".ih-lit", has_text="stablehlo.add")).to_be_visible()
+    expect(explorer.code.locator(".ih-lit", has_text="chlo.sinh")).to_have_count(0)
+    explorer.code.locator('[data-value="%arg0"]').last.click()
+    expect(explorer.root.locator(".ih-detail")).to_contain_text(re.compile(r"defined on line 2 and has 1 use"))
+
+    # A checkbox on an MLIR pass, and any two steps compared.
+    explorer.select("cse")
+    explorer.row("cse").get_by_role("checkbox").uncheck()
+    explorer.wait_for_cell("%%code_hlo excluded_passes=stablehlo:cse")
+    expect(explorer.heading).to_contain_text("switched off")
+    explorer.row("cse").get_by_role("checkbox").check()
+    explorer.wait_for_cell("%%code_hlo")
+    explorer.row("Input").click(modifiers=["Shift"])
+    expect(explorer.heading).to_contain_text("Input → cse")
+
+    # The graph, and a click that jumps to the op.
+    explorer.select("cse")
+    explorer.tab("Graph")
+    explorer.root.locator(".node.removed", has_text="divide").click()
+    expect(explorer.code.locator(".ih-selected.ih-removed")).to_contain_text("stablehlo.divide")
+
+    # The pipeline editor.
+    explorer.tab("Pipeline")
+    explorer.root.get_by_label("Add a pass").select_option("sccp")
+    expect(explorer.root).to_have_attribute("data-cell", re.compile("symbol-dce,sccp$"))
+    explorer.press("Move sccp earlier")
+    expect(explorer.root).to_have_attribute("data-cell", re.compile("sccp,symbol-dce$"))
+    explorer.press("Remove sccp")
+    explorer.option("optimize").select_option("false")
+    explorer.wait_for_cell("%%code_hlo optimize=false")
+
+    # XLA: searching, a fusion's cluster, a warning, and the kernels.
+    explorer.tab("XLA")
+    explorer.root.get_by_label("Find a pass or op").fill("divide")
+    expect(explorer.root.locator(".ih-pass .ih-name").first).to_have_text("algsimp")
+    explorer.root.get_by_label("Find a pass or op").fill("copy-ins")
+    explorer.row("copy-insertion").get_by_role("checkbox").uncheck()
+    expect(explorer.notices).to_contain_text("Correctness needs copy-insertion")
+    explorer.root.get_by_label("Find a pass or op").fill("")
+    explorer.select("Result")
+    explorer.tab("Graph")
+    explorer.press("Collapse all")
+    explorer.root.locator(".node.closed").first.click()
+    expect(explorer.root.locator(".cluster")).to_have_count(1)
+    explorer.tab("native")
+    explorer.root.get_by_label("Search the text").fill("ret")
+    expect(explorer.code.locator(".ih-hit").first).to_be_visible()
+    explorer.press("Show it in the HLO")
+    expect(explorer.code.locator(".ih-selected")).to_contain_text("fusion(")
+
+    # A bad option changes nothing, and nothing above traced again.
+    explorer.press("more…")
+    explorer.option("excluded_passes").fill("algsimpl")
+    page.keyboard.press("Enter")
+    expect(explorer.notices).to_contain_text("Did you mean 'algsimp'")
+    expect(explorer.option("excluded_passes")).to_have_value("hlo:copy-insertion")
+    opened.run(3)
+    expect(opened.cell(3)).to_contain_text("traces: 1")
+
+
+@needs_enzyme
+def test_opening_an_enzyme_pass_lists_patterns_with_checkboxes(notebook):
+    opened = notebook("traces = []", SINH)
+    opened.run_all()
+    explorer = opened.explorer()
+    explorer.press("List the patterns")
+    explorer.select("transpose_transpose")
+    expect(explorer.code.locator(".ih-removed", has_text="transpose")).to_have_count(2)
+    explorer.row("transpose_transpose").get_by_role("checkbox").uncheck()
+    explorer.wait_for_cell("%%code_hlo excluded_passes=stablehlo:transpose_transpose")
+    expect(explorer.selected).to_have_text("transpose_transpose")
+    expect(explorer.heading).to_contain_text("switched off")
+
+
+def test_a_late_reply_never_replaces_a_newer_one(notebook, server):
+    gate = server.folder / "gate"
+    opened = notebook(
+        f"import os, time\n@ipyhlo.register_pass('wait')\ndef wait(module):\n"
+        f"    while not os.path.exists({str(gate)!r}): time.sleep(0.02)",
+        "%code_hlo optimize=cse jnp.sinh(jnp.ones(3))",
+    )
+    opened.run_all()
+    explorer = opened.explorer()
+    explorer.tab("Pipeline")
+    explorer.root.get_by_label("Add a pass").select_option("wait")
+    expect(explorer.notices).to_contain_text("Stop")
+    explorer.option("optimize").select_option("false")
+    explorer.wait_for_cell("%%code_hlo optimize=false")
+    gate.touch()
+    time.sleep(1)
+    explorer.wait_for_cell("%%code_hlo optimize=false")
+
+
+def test_questions_are_answered_by_one_click(notebook):
+    opened = notebook(case_cell("mask_hides_nan"), case_cell("loop_copy"))
+    opened.run_all()
+    mask, loop = opened.explorer(0), opened.explorer(1)
+    mask.tab("Blame")
+    mask.press("Why does jit differ from eager?")
+    expect(mask.panel).to_contain_text("Switching off algsimp restores")
+    mask.panel.get_by_role("button", name="algsimp").click()
+    expect(mask.selected).to_have_text("algsimp")
+    mask.press("Pin")
+    mask.row("algsimp").get_by_role("checkbox").uncheck()
+    expect(mask.panel).to_contain_text("They part in the hlo stage, at algsimp")
+    mask.press("Time both")
+    expect(mask.panel).to_contain_text("a runs in")
+    mask.press("What did my toggle change?")
+    expect(mask.code.locator(".ih-removed", has_text="select(")).to_be_visible()
+
+    loop.row("copy-insertion").get_by_role("checkbox").uncheck()
+    loop.press("Did it change the answer?")
+    expect(loop.root.locator(".ih-verdict")).to_have_attribute("data-verdict", "different")
+    loop.row("copy-insertion").get_by_role("checkbox").check()
+    loop.tab("Findings")
+    loop.press("Try xla_cpu_copy_insertion_use_region_analysis=true")
+    expect(loop.root).to_have_attribute("data-cell", re.compile("region_analysis=true"))
+    expect(loop.panel).to_contain_text("Nothing stands out")
+
+
+def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
+    opened = notebook("mine = 'kept'", f"%%code_xla\n{SLOW}", "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')")
+    opened.run(0), opened.run(1), opened.run(2, wait=False)
+    explorer = opened.explorer()
+    expect(explorer.code).to_contain_text("stablehlo.reduce")
+    expect(explorer.notices).to_contain_text("XLA: ")
+    opened.command("notebook:interrupt-kernel")
+    expect(opened.cell(2)).to_contain_text("the compile was stopped")
+
+    # The same for a compile that the explorer started, while the kernel is idle.
+    explorer.root.get_by_role("tab", name="XLA").click()
+    expect(explorer.notices).to_contain_text("passes so far")
+    opened.command("notebook:interrupt-kernel")
+    expect(explorer.notices).to_contain_text("Stopped.")
+    opened.run(3)
+    expect(opened.cell(3)).to_contain_text("kept/None")
+
+
+def test_a_saved_notebook_is_small_and_readable_without_its_kernel(notebook, server):
+    opened = notebook("traces = []", SINH, "import os; print('pid', os.getpid())")
+    opened.run_all()
+    opened.explorer()
+    expect(opened.cell(2).locator(".ipyhlo-spare")).to_be_hidden()
+    pid = int(re.search(r"pid (\d+)", opened.cell(3).inner_text())[1])
+    children = psutil.Process(pid).children(recursive=True)
+    opened.command("docmanager:save")
+    name = opened.page.evaluate("jupyterapp.shell.currentWidget.context.path")
+    assert 2_000 < (server.folder / name).stat().st_size < 30_000
+
+    opened.page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+    psutil.wait_procs(children, timeout=10)
+    assert len(children) == 3 and not [child for child in children if child.is_running() and child.status() != "zombie"]
+    opened.page.reload()
+    opened.wait_until_ready()
+    expect(opened.cell(2).locator(".ipyhlo-static:visible")).to_contain_text("chlo.sinh")
+    time.sleep(1)  # for the widget manager to give up on the model
+    assert "Error displaying widget" not in opened.cell(2).inner_text()
+    assert "Loading widget" not in opened.cell(2).inner_text()
+
+
+def test_notebook_7_in_a_narrow_window(notebook):
+    opened = notebook("traces = []", SINH, app="notebook", width=600)
+    opened.run_all()
+    explorer = opened.explorer()
+    explorer.select("cse")
+    expect(explorer.code.locator(".ih-pane:visible")).to_have_count(1)
+    assert explorer.root.evaluate("root => root.scrollWidth <= root.clientWidth")
+
+
+def test_a_report_works_offline_and_keeps_users_text_as_text(browser, tmp_path, shell):
+    shell.run(
+        "def f(x):\n    with jax.named_scope('<img src=x onerror=alert(1)>'):\n"
+        "        return jnp.sin(x) / 3  # </script><img src=x onerror=alert(2)>"
+    )
+    path = shell.run("%code_xla -q -o run fastmath=true f(x)").save(tmp_path / "report.html")
+    with browser.new_context(offline=True) as context:
+        page, trouble = context.new_page(), []
+        page.on("dialog", trouble.append)
+        page.on("pageerror", trouble.append)
+        page.goto(path.as_uri())
+        explorer = lab.Explorer(page.locator(".ipyhlo"))
+        expect(explorer.notices).to_contain_text(re.compile(r"%%code_xla fastmath=true.*jaxlib \d"))
+        expect(explorer.option("fastmath")).to_be_disabled()
+        expect(explorer.root.locator(".ih-source")).to_contain_text("</script><img src=x onerror=alert(2)>")
+        explorer.select("algsimp")
+        explorer.code.locator(".ih-row", has_text="sine(").last.click()
+        expect(explorer.root.locator(".ih-detail")).to_contain_text("<img src=x onerror=alert(1)>")
+        explorer.tab("Graph")
+        expect(explorer.root.locator(".node.removed", has_text="divide")).to_be_visible()
+        explorer.tab("LLVM")
+        expect(explorer.code).to_contain_text("define")
+        explorer.tab("Cost")
+        expect(explorer.panel).to_contain_text("FLOPs")
+        assert page.locator("img").count() == 0 and trouble == []
