@@ -25,7 +25,9 @@ def test_an_install_runs_outside_the_checkout(tmp_path, form):
         pytest.skip("not a git checkout")
     source = f"git+{ROOT.as_uri()}"
     if form == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True
+        )
         [source] = tmp_path.glob("*.whl")
     target = tmp_path / "installed"
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, source], check=True)

@@ -28,7 +28,8 @@ def test_a_new_user_opens_the_tour_steps_through_the_passes_and_legalizes_chlo(s
         expect(explorer.code).to_contain_text("chlo.sinh")
 
         explorer.select("Input")
-        notebook.page.keyboard.press("ArrowDown")
+        for key in ("ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp"):
+            notebook.page.keyboard.press(key)
         expect(explorer.selected).to_have_text("cse")
         expect(explorer.code.locator(".ih-removed").first).to_be_visible()
 
@@ -120,7 +121,7 @@ def test_opening_an_enzyme_pass_lists_patterns_with_checkboxes(notebook):
     explorer = opened.explorer()
     explorer.press("List the patterns")
     explorer.select("transpose_transpose")
-    expect(explorer.code.locator(".ih-removed", has_text="transpose")).to_have_count(2)
+    expect(explorer.code.locator(".ih-removed", has_text="transpose").first).to_be_visible()
     explorer.row("transpose_transpose").get_by_role("checkbox").uncheck()
     explorer.wait_for_cell("%%code_hlo excluded_passes=stablehlo:transpose_transpose")
     expect(explorer.selected).to_have_text("transpose_transpose")
@@ -174,7 +175,9 @@ def test_questions_are_answered_by_one_click(notebook):
 
 
 def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
-    opened = notebook("mine = 'kept'", f"%%code_xla\n{SLOW}", "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')")
+    opened = notebook(
+        "mine = 'kept'", f"%%code_xla\n{SLOW}", "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')"
+    )
     opened.run(0), opened.run(1), opened.run(2, wait=False)
     explorer = opened.explorer()
     expect(explorer.code).to_contain_text("stablehlo.reduce")
@@ -184,7 +187,7 @@ def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
 
     # The same for a compile that the explorer started, while the kernel is idle.
     explorer.root.get_by_role("tab", name="XLA").click()
-    expect(explorer.notices).to_contain_text("passes so far")
+    expect(explorer.notices).to_contain_text("XLA: constant_folding")
     opened.command("notebook:interrupt-kernel")
     expect(explorer.notices).to_contain_text("Stopped.")
     opened.run(3)

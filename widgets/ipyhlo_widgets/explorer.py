@@ -4,38 +4,24 @@ from __future__ import annotations
 
 import json
 import threading
-import time
 import traceback
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import anywidget
 import traitlets
 
-from ipyhlo import activity
 from ipyhlo.errors import Cancelled, CompileError, OptionError
 from ipyhlo_widgets import report
 from ipyhlo_widgets.documents import Json
+from ipyhlo_widgets.progress import reporting
 from ipyhlo_widgets.session import QUESTIONS, Session
 
 _STATIC = Path(__file__).parent / "static"
 _PLAIN_BYTES = 100_000  # a larger answer travels compressed
 # Stopping a compile costs a new worker, so one that is merely outdated gets this long to finish.
 _GRACE_SECONDS = 1.5
-
-
-def throttled(send: Callable[[str], None]) -> Callable[[str], None]:
-    last = time.monotonic()
-
-    def report_progress(message: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > 0.1:
-            last = time.monotonic()
-            send(message)
-
-    return report_progress
 
 
 class Explorer(anywidget.AnyWidget):
@@ -70,9 +56,8 @@ class Explorer(anywidget.AnyWidget):
     def _answer(self, message: Json) -> None:
         reply: Json = {"id": message["id"]}
         buffers = []
-        progress = throttled(lambda text: self.send({"id": message["id"], "progress": text}))
         try:
-            with activity.watching(activity.Watcher(progress, self._stops[message["id"]])):
+            with reporting(lambda text: self.send(reply | {"progress": text}), self._stops[message["id"]]):
                 text = json.dumps(self._ask(message["kind"], message["parameters"]), separators=(",", ":"))
             if len(text) > _PLAIN_BYTES:
                 buffers = [zlib.compress(text.encode(), 1)]

@@ -13,7 +13,8 @@ from ipyhlo import activity
 from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import static_view
-from ipyhlo_widgets.explorer import Explorer, throttled
+from ipyhlo_widgets.explorer import Explorer
+from ipyhlo_widgets.progress import reporting
 from ipyhlo_widgets.session import Session
 
 # Once its kernel is gone, JupyterLab shows an error for a widget and ignores the HTML beside it. So a spare copy of
@@ -59,8 +60,7 @@ def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
     if early:
         explorer.busy = "XLA: starting"
         try:
-            on_progress = throttled(lambda text: setattr(explorer, "busy", text))
-            with activity.watching(activity.Watcher(on_progress, explorer.stop_cell)):
+            with reporting(lambda text: setattr(explorer, "busy", text), explorer.stop_cell):
                 compilation.open()
                 explorer.start = session.view(stage)
         finally:
@@ -85,7 +85,7 @@ def progress_line() -> Iterator[None]:
             handles.append(display({"text/plain": text}, raw=True, display_id=True))
 
     try:
-        with activity.watching(activity.Watcher(throttled(write))):
+        with reporting(write):
             yield
     finally:
         if handles:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import os
 import re
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 _LIBRARY = re.compile(rf"{re.escape(sysconfig.get_path('stdlib'))}|.*[/\\](site|dist)-packages[/\\]|<frozen")
+_SHELL = re.compile(r"[/\\]IPython[/\\]")
 _CELL = re.compile(r"<ipython-input-|.*[/\\]ipykernel_\d+[/\\]")
 # Block arguments count down from here, among an op's values. Not from -1, which Python hashes as it does -2.
 FIRST_ARGUMENT = -2
@@ -40,7 +42,8 @@ class Source:
 
 def innermost_user_frame(frames: Iterable[Source]) -> Source | None:
     """Of a call stack, innermost first: the first frame outside installed libraries, or failing that the first."""
-    frames = [frame for frame in frames if frame.file not in ("-", "")]
+    # What lies outside IPython's own frames is the call of the magic, and the notebook's event loop.
+    frames = [f for f in itertools.takewhile(lambda f: not _SHELL.search(f.file), frames) if f.file not in ("-", "")]
     return next((frame for frame in frames if not _LIBRARY.match(frame.file)), frames[0] if frames else None)
 
 

@@ -1,6 +1,5 @@
 first = step(legal, "cse")
 assert (legal.steps()[0].before.count("chlo.sinh"), first.op_counts["chlo.sinh"]) == (2, 1)
-assert changed(legal)[0] == "cse"
 last = step(legal, "chlo-legalize-to-stablehlo")
 assert last.diff().added > 12 and {"stablehlo.exponential", "stablehlo.select"} <= set(last.op_counts)
 

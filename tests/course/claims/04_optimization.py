@@ -1,4 +1,8 @@
-assert counts(inlined)["stablehlo.sine"] == 2 and "func.call" not in counts(inlined) and "call @wave" in inlined.steps()[0].before
+assert (
+    counts(inlined)["stablehlo.sine"] == 2
+    and "func.call" not in counts(inlined)
+    and "call @wave" in inlined.steps()[0].before
+)
 assert [counts(run)["stablehlo.sine"] for run in orders.values()] == [2, 1]
 assert repeats["dce"] > 3 and repeats["algsimp"] > 2
 

@@ -1,4 +1,6 @@
-assert names(fused.find("divide")) == ["algsimp"] and fused.cost.temporary_bytes == 0 and len(fused.steps("native")) == 1
+assert (
+    names(fused.find("divide")) == ["algsimp"] and fused.cost.temporary_bytes == 0 and len(fused.steps("native")) == 1
+)
 assert unfused.cost.bytes_accessed > 4 * fused.cost.bytes_accessed
 
 laid_out = step(transposed, "layout-assignment")

@@ -4,7 +4,9 @@ if have("enzyme"):
 assert mask.execute().tolist() == [0.5, 0, 0] and mask_blame.passes == ["algsimp"]
 assert "select(" in mask_blame.steps[0].after and "multiply(" not in mask_blame.steps[0].after
 
-assert det(u, u, w, w).tolist() == [0] * 4 and abs(fma.execute()).tolist() == [1] * 4 and (4097 * 8193).bit_length() == 26
+assert (
+    det(u, u, w, w).tolist() == [0] * 4 and abs(fma.execute()).tolist() == [1] * 4 and (4097 * 8193).bit_length() == 26
+)
 assert fma.blame().passes == ["fusion"] and "contract" in fma.text("llvm")
 assert sum(n for op, n in counts(fma).items() if op.startswith(("vmul", "fmul"))) == 1
 assert [r[0][0] for r in (strict.execute(), fast.execute())] == [0, 1]

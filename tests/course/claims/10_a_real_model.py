@@ -1,4 +1,8 @@
-assert products == 3 * (6 * LAYERS + 1) and len(str(model).splitlines()) > 2000 and "algsimp" in names(model.find("divide"))
+assert (
+    products == 3 * (6 * LAYERS + 1)
+    and len(str(model).splitlines()) > 2000
+    and "algsimp" in names(model.find("divide"))
+)
 assert saving.cost.temporary_bytes < model.cost.temporary_bytes and saving.steps()[0].op_counts["dot"] > products
 
 assert crash.failure.pass_name == again.failure.pass_name == "all-reduce-promotion" and crash.steps()

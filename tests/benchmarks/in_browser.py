@@ -1,0 +1,94 @@
+"""Click to paint, in a real JupyterLab."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import lab
+
+CELLS = [
+    f"{lab.SETUP}\nimport sys; sys.path.append({str(Path(lab.__file__).parent)!r}); import gpt2",
+    "%%code_xla\ndef f(x):\n    y = jnp.sinh(x) / 3 + jnp.sinh(x) / 3\n    return jnp.where(y > 0, y @ x.T, 0).sum(0)\nf(jnp.ones((4, 4)))",
+    "step, arguments = gpt2.train_step()\nipyhlo.code_xla(step)(*arguments)",
+    "%%code_hlo -o run\nf(jnp.ones((4, 4)))",
+    '''import anywidget
+class Echo(anywidget.AnyWidget):
+    _esm = """export default { render({ model, el }) {
+        el.innerHTML = '<button id="echo" data-n="0">echo</button>';
+        el.onclick = () => model.send({});
+        model.on("msg:custom", () => { el.firstChild.textContent = ++el.firstChild.dataset.n });
+    } }"""
+echo = Echo()
+echo.on_msg(lambda *_: echo.send({}))
+echo''',
+]
+# Clicks come at any moment of a frame, and the timer stops in the task after the frame that shows the change.
+CLICK_TO_PAINT = """async ([target, watched, attribute]) => {
+    await new Promise((resolve) => setTimeout(resolve, Math.random() * 17));
+    const before = watched.getAttribute(attribute);
+    const changed = new Promise((resolve) => new MutationObserver(() => {
+        if (![before, ""].includes(watched.getAttribute(attribute))) resolve();
+    }).observe(watched, { attributes: true }));
+    const start = performance.now();
+    target.click();
+    await changed;
+    while (watched.querySelector('[aria-busy="true"]')) await new Promise(requestAnimationFrame);
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    return performance.now() - start;
+}"""
+READING_MS = 1_500
+
+
+def click_to_paint(target, watched, attribute):
+    return target.page.evaluate(CLICK_TO_PAINT, [target.element_handle(), watched.element_handle(), attribute])
+
+
+def stepping(explorer, pause):
+    explorer.root.scroll_into_view_if_needed()
+    explorer.select("Input")
+    rows, times = explorer.root.locator(".ih-pass"), []
+    for at in range(1, min(rows.count() - 1, 30)):
+        explorer.root.page.wait_for_timeout(pause)
+        times.append(click_to_paint(rows.nth(at), explorer.root.locator(".ih-main"), "data-step"))
+    return statistics.median(times)
+
+
+def measure():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lab.server(Path(folder)) as server,
+        lab.chromium(lab.find_chromium()) as browser,
+    ):
+        name = server.write(*CELLS[:2])
+        with server.open(browser, name) as notebook:
+            notebook.run_all()
+            notebook.explorer()
+            notebook.command("docmanager:save")
+            yield "a small cell in a saved notebook / 300 (KB)", (server.folder / name).stat().st_size / 1e3, 300, 1
+        with server.open(browser, server.write(*CELLS)) as notebook:
+            notebook.run_all()
+            notebook.page.wait_for_timeout(5_000)
+            small, large = (stepping(notebook.explorer(at), READING_MS) for at in (0, 1))
+            yield "next GPT-2 step / next step of 20 ops (ms)", large, small, 3
+            yield from toggling(notebook)
+
+
+def toggling(notebook):
+    explorer, echo = notebook.explorer(2), notebook.page.locator("#echo")
+    echo.scroll_into_view_if_needed()
+    bare = statistics.median(click_to_paint(echo, echo, "data-n") for _ in range(30))
+    explorer.root.scroll_into_view_if_needed()
+    explorer.press("more…")
+    times, passes = [], []
+    # A Gray code, so that every toggle gives options that have not been seen.
+    for option in ("no_nan", "all_finite", "no_nan", "legalize_chlo_to_stablehlo", "no_nan", "all_finite", "no_nan"):
+        notebook.page.wait_for_timeout(READING_MS)
+        times.append(click_to_paint(explorer.option(option), explorer.root, "data-cell"))
+        total, unit = explorer.root.locator(".ih-chart").inner_text().split()[-2:]
+        passes.append(float(total) * {"s": 1e3, "ms": 1}[unit])
+    yield (
+        "MLIR toggle / bare round trip + the passes' time (ms)",
+        statistics.median(times),
+        bare + statistics.median(passes),
+        3,
+    )

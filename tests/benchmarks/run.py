@@ -1,0 +1,30 @@
+"""`make bench`: print each ratio beside its target. docs/performance.md has the method."""
+
+import argparse
+import os
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import in_browser
+import in_kernel
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--layers", type=int, nargs="*", default=[12, 120])
+    parser.add_argument("--only", choices=["kernel", "browser"])
+    chosen = parser.parse_args()
+    groups = []
+    if chosen.only != "browser":
+        groups += [*(in_kernel.on_gpt2(layers) for layers in chosen.layers), in_kernel.on_small_programs()]
+    if chosen.only != "kernel":
+        groups.append(in_browser.measure())
+    for group in groups:
+        for name, measured, baseline, target in group:
+            ratio = measured / baseline
+            verdict = "" if target is None else f"target {target:g}: {'ok' if ratio <= target else 'MISSED'}"
+            print(f"{name:66} {ratio:7.3f}  ({measured:.4g} / {baseline:.4g})  {verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
