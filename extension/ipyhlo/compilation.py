@@ -54,8 +54,17 @@ class Compilation:
                 raise OptionError(f"The program's mesh has {needed} devices, so devices={options.devices} is too few.")
             self.plan  # noqa: B018 - fixes the user's Python passes as they are now
 
-    def with_options(self, options: Options, trial: bool = False) -> Compilation:
-        return Compilation(self.program, options, self.entry, trial)
+    def with_options(self, options: Options) -> Compilation:
+        return Compilation(self.program, options, self.entry)
+
+    def on_trial(self, usual_seconds: float, **changes: Any) -> Compilation:
+        """For an experiment. A program that lacks a pass may never halt, so it gets ten times the usual time."""
+        timeout = min(self.options.timeout, 10 + 10 * usual_seconds)
+        isolate = self.options.isolate or self.lowering.platform == "cpu"
+        options = dataclasses.replace(self.options, timeout=timeout, isolate=isolate, assert_nonallocating=False)
+        trial = Compilation(self.program, dataclasses.replace(options, **changes), self.entry, trial=True)
+        trial.plan = dataclasses.replace(self.plan, excluded=frozenset(plan.excluded_in("stablehlo", trial.options)))
+        return trial
 
     @property
     def lowering(self) -> Lowering:

@@ -156,7 +156,7 @@ def as_array(data: np.ndarray, dtype: Any) -> Any:
 
 
 def scan_layout(equation: Any) -> tuple[int, int] | None:
-    """How many of a scan's operands are constants, and how many are carried. jax 0.12 no longer says, so we infer it."""
+    """How many of a scan's operands are constants, and how many are carried. jax 0.12 does not say."""
     body = equation.params["jaxpr"]
     if (len(body.in_avals), len(body.out_avals)) != (len(equation.invars), len(equation.outvars)):
         return None

@@ -8,7 +8,8 @@ import lab
 
 CELLS = [
     f"{lab.SETUP}\nimport sys; sys.path.append({str(Path(lab.__file__).parent)!r}); import gpt2",
-    "%%code_xla\ndef f(x):\n    y = jnp.sinh(x) / 3 + jnp.sinh(x) / 3\n    return jnp.where(y > 0, y @ x.T, 0).sum(0)\nf(jnp.ones((4, 4)))",
+    "%%code_xla\ndef f(x):\n    y = jnp.sinh(x) / 3 + jnp.sinh(x) / 3\n"
+    "    return jnp.where(y > 0, y @ x.T, 0).sum(0)\nf(jnp.ones((4, 4)))",
     "step, arguments = gpt2.train_step()\nipyhlo.code_xla(step)(*arguments)",
     "%%code_hlo -o run\nf(jnp.ones((4, 4)))",
     '''import anywidget

@@ -10,7 +10,12 @@ from playwright.sync_api import expect
 import lab
 from programs import CASES, ROOT, needs_enzyme
 
-SINH = "%%code_hlo\ndef f(x):\n    traces.append(1)\n    y = jnp.sinh(x).T.T\n    return y / 3 + y / 3\nf(jnp.ones((4, 4)))"
+SINH = """%%code_hlo
+def f(x):
+    traces.append(1)
+    y = jnp.sinh(x).T.T
+    return y / 3 + y / 3
+f(jnp.ones((4, 4)))"""
 SLOW = "jnp.ones(3) + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()"
 
 

@@ -95,7 +95,7 @@ def edits(listing, rng):
             earlier = [
                 o for o in listing.ops if o.name and o.parent == op.parent and o.line < op.line and o is not source
             ]
-            if others := [o.label for o in earlier if re.fullmatch(r"%[\w.-]+", o.label)]:
+            if source.label in body and (others := [o.label for o in earlier if re.fullmatch(r"%[\w.-]+", o.label)]):
                 yield op.line, f"{head} = {body.replace(source.label, rng.choice(others), 1)}"
 
 

@@ -69,7 +69,8 @@ def test_an_op_of_an_unknown_dialect_passes_through_with_its_region():
         func.func @main(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
           %t = stablehlo.transpose %x, dims = [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
           %u = stablehlo.transpose %t, dims = [1, 0] : (tensor<3x2xf32>) -> tensor<2x3xf32>
-          %r = "future.op"(%u) ({ "future.yield"(%u) : (tensor<2x3xf32>) -> () }) {k = 7} : (tensor<2x3xf32>) -> tensor<3x2xf32>
+          %r = "future.op"(%u) ({ "future.yield"(%u) : (tensor<2x3xf32>) -> () })
+               {k = 7} : (tensor<2x3xf32>) -> tensor<3x2xf32>
           return %r : tensor<3x2xf32>
         }""",
         optimize=PATTERNS,

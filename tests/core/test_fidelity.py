@@ -1,6 +1,7 @@
 """With optimize=false, ipyhlo compiles and computes exactly what jax.jit does."""
 
 import functools
+import itertools
 
 import equinox as eqx
 import flax.linen as nn
@@ -60,7 +61,7 @@ PROGRAMS = {
 
 
 def without_frames(text):
-    """A function that is not a plain def is traced at another line than the reference is."""
+    """Where JAX does not reuse a lowering, the stack frames end at the line that asked for each."""
     return [line.partition(", metadata=")[0] for line in text.splitlines() if not line[:1].isdigit()]
 
 
@@ -69,7 +70,7 @@ def test_hlo_and_result_are_those_of_jit(name):
     function, arguments = PROGRAMS[name]()
     run = ipyhlo.code_xla(function)(*arguments)
     lowered = jax.jit(function).lower(*arguments)
-    normal = without_frames if name == "linen" else str
+    normal = without_frames if name in ("linen", "pallas") else str
     assert normal(run.text("hlo")) == normal(lowered.compile().as_text())
     assert run.text("stablehlo") == lowered.as_text()
     assert_same(run.execute(), jax.jit(function)(*arguments))
@@ -86,7 +87,7 @@ def test_steps_form_a_chain_that_ends_at_the_final_text():
     run = ipyhlo.code_xla(lambda x: jnp.roll(x, 1) / 3, optimize="basic")(sharded(ramp(64), ("x", "y")))
     for stage in ("stablehlo", "hlo"):
         steps = run.steps(stage)
-        assert all(a.after == b.before for a, b in zip(steps, steps[1:], strict=False))
+        assert all(a.after == b.before for a, b in itertools.pairwise(steps))
         assert steps[-1].after == run.text(stage)
         assert all(step.changed == (step.before != step.after) and step.seconds >= 0 for step in steps)
     assert names(run.steps("stablehlo")) == ["inline", "canonicalize", "cse", "symbol-dce"]

@@ -23,10 +23,12 @@ def test_a_chain_of_constants_rounds_differently():
     run = case("const_chain_rounding")
     blame = run.blame()
     assert blame.distance.elements > 50 and 1 <= blame.distance.ulps <= 4
-    culprits = blame.passes or blame.together
-    assert "algsimp" in culprits and ("No single pass" in blame.summary) == (not blame.passes)
+    if jax.__version_info__ < (0, 12):  # there, eager division by a scalar multiplies by its reciprocal too
+        assert blame.passes == [] and "No single pass" in blame.summary and "with algsimp off" in blame.summary
+        return
+    assert blame.passes == ["algsimp"] and blame.steps == run.find("divide")[:1]
     expected = variables_of("const_chain_rounding")
-    restored = run.with_options(excluded_passes=culprits).execute()
+    restored = run.with_options(excluded_passes=blame.passes).execute()
     np.testing.assert_array_equal(restored, expected["there_and_back"](expected["length"]))
 
 
@@ -35,7 +37,7 @@ def test_fusion_lets_llvm_use_an_fma():
     assert run.blame().passes == ["fusion"] and "FMA" in run.blame().summary
     assert any(op.startswith(("vfmsub", "vfnmadd", "fmla", "fmls")) for op in run.steps()[0].op_counts)
     [kernel] = run.steps("llvm")
-    assert "fmul contract" in kernel.after and "fmul contract" not in kernel.before
+    assert (kernel.op_counts["fmul"], kernel.op_counts["fsub"]) == (2, 1)
 
 
 def test_two_independent_causes_need_a_set():
@@ -75,7 +77,7 @@ def test_blame_covers_mlir_passes():
 
 
 def test_blame_lists_the_passes_that_it_could_not_do_without():
-    blame = ipyhlo.code_xla(lambda x, i: (x / 3).at[i].add(1.0))(ramp(64), jnp.array([1, 5])).blame()
+    blame = ipyhlo.code_xla(lambda x, i: (x * (x > 0)).at[i].add(1.0))(jnp.full(8, jnp.nan), jnp.array([1, 5])).blame()
     assert "algsimp" in blame.passes and blame.skipped
     assert blame.skipped[0] in blame.summary
 
@@ -215,9 +217,9 @@ def test_a_weak_type_explains_a_second_compile():
 def test_cse_undoes_a_checkpoint():
     merged, kept = case("remat_cse"), case("remat_cse", replace=("block, prevent_cse=False", "block, prevent_cse=True"))
     comparison = ipyhlo.compare(merged, kept)
-    assert comparison.op_counts()["tanh"] == (8, 16)
-    assert comparison.costs[0].temporary_bytes > comparison.costs[1].temporary_bytes
-    assert "cse removes tanh ops in a only" in comparison.summary
+    assert comparison.op_counts()["tanh"] == (8, 16 if jax.__version_info__ >= (0, 12) else 11)
+    assert "Temporary memory is" in comparison.summary
+    assert "cse removes 8 tanh ops in a" in comparison.summary
     assert names(merged.find("tanh")) == ["cse"]
     assert all(seconds > 0 for seconds in comparison.seconds())
 

@@ -19,7 +19,7 @@ def title(run):
         ("mhlo", "mhlo."),
         ("xla", "HloModule"),
         ("llvm", "define"),
-        ("native", "ret"),
+        ("native", "    mov"),
     ],
 )
 def test_each_magic_has_three_forms_that_open_at_its_stage(shell, magic, text):

@@ -96,8 +96,8 @@ def test_every_answer_is_json_and_common_passes_are_explained(name):
 
 def test_a_huge_constant_is_clipped_for_the_browser():
     run = ipyhlo.code_ir(
-        f'func.func @main() -> tensor<9000xi8> {{ %0 = stablehlo.constant dense<"0x{"0102" * 4500}"> : tensor<9000xi8>\n'
-        "return %0 : tensor<9000xi8> }"
+        f'func.func @main() -> tensor<9000xi8> {{ %0 = stablehlo.constant dense<"0x{"0102" * 4500}">'
+        " : tensor<9000xi8>\nreturn %0 : tensor<9000xi8> }"
     )
     session = session_of(run)
     lines = session.document(session.view("stablehlo")["rows"][0]["after"])["lines"]

@@ -44,7 +44,8 @@ def page(compilation: Compilation) -> str:
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <title>{html.escape(compilation.program.title)} - ipyhlo</title>
 <style>{style}</style>
 <body class="ipyhlo-report">

@@ -182,7 +182,7 @@ class Session:
             ],
             "collectives": [
                 {"kind": c.kind, "size": size(c.bytes), "instruction": c.instruction, **located(c.step, c.source)}
-                | {"groups": " ".join(json.dumps(group, separators=",:") for group in c.groups) or "all"}
+                | {"groups": " ".join(json.dumps(group, separators=(",", ":")) for group in c.groups) or "all"}
                 for c in collectives(compilation)
             ],
             "cost": _cost(compilation.stage("hlo").cost or Cost()),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import time
 from collections.abc import Sequence
@@ -51,24 +50,17 @@ class _Trials:
     """Suspects are named as in excluded_passes, with their stage."""
 
     def __init__(self, compilation: Compilation, expected: list[Any], seconds: float) -> None:
-        self._compilation, self._expected = compilation, expected
-        # A program that lacks a pass may never halt.
-        self._options = dataclasses.replace(
-            compilation.options,
-            timeout=min(compilation.options.timeout, 20 + 10 * seconds),
-            assert_nonallocating=False,
-            isolate=compilation.options.isolate or compilation.job.target == "cpu",
-        )
+        self._compilation, self._expected, self._seconds = compilation, expected, seconds
 
-    def restores(self, suspects: Sequence[str], **changes: Any) -> bool | None:
-        """None if the compile or the run fails."""
-        excluded = (*self._options.excluded_passes, *suspects)
-        options = dataclasses.replace(self._options, **{"excluded_passes": excluded, **changes})
+    def restores(self, suspects: Sequence[str], in_both: bool = False, **changes: Any) -> bool | None:
+        """None if the compile or the run fails. With `in_both`, op-by-op evaluation goes without the suspects too."""
+        changes = {"excluded_passes": (*self._compilation.options.excluded_passes, *suspects), **changes}
         try:
-            outputs = self._compilation.with_options(options, trial=True).execute()
+            outputs = self._compilation.on_trial(self._seconds, **changes).execute()
+            expected = eager.evaluate(self._compilation, tuple(suspects)) if in_both else self._expected
         except CompileError:
             return None
-        return numerics.distance(self._expected, outputs).verdict == "identical"
+        return numerics.distance(expected, outputs).verdict == "identical"
 
 
 def blame(compilation: Compilation) -> Blame:
@@ -100,7 +92,7 @@ def blame(compilation: Compilation) -> Blame:
         sentences.append(f"No single pass explains it. Switching off {_listed(together, 'and')} together does.")
     else:
         sentences.append(
-            f"No single pass explains it, and nor does any small set that was tried. {_other_cause(compilation, trials)}"
+            f"No single pass explains it, nor any small set that was tried. {_other_cause(compilation, trials)}"
         )
     if "hlo:fusion" in alone + together:
         sentences.append(
@@ -152,6 +144,12 @@ def _other_cause(compilation: Compilation, trials: _Trials) -> str:
         default = getattr(Options(), name)
         if getattr(compilation.options, name) != default and trials.restores([], **{name: default}):
             return f"The cause is your {'XLA flags' if name == 'xla_flags' else name}: without that, the results agree."
+    for suspects in (["hlo:algsimp"], ["hlo:algsimp", "hlo:fusion"]):
+        if trials.restores(suspects, in_both=True):
+            return (
+                f"XLA rewrites even single ops, though, and with {_listed(suspects, 'and')} off for op-by-op "
+                "evaluation as well, the results agree."
+            )
     if compilation.lowering.settings.partitions > 1:
         return "The program is sharded, and a sum over devices adds in another order than on one device."
     return "The cause may lie in code generation, or in a pass that cannot be switched off."

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
+import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +14,7 @@ from ipyhlo.analysis import eager, numerics, search
 from ipyhlo.analysis.findings import size
 from ipyhlo.analysis.numerics import Distance
 from ipyhlo.compilation import Compilation, stage_named
+from ipyhlo.errors import CompileError
 from ipyhlo.ir import mlir
 from ipyhlo.ir.diff import Diff
 from ipyhlo.ir.snapshot import Snapshot
@@ -62,7 +66,17 @@ class Comparison:
 
     def results(self) -> Distance:
         """Run both. The `verdict` of the answer is "identical", "rounding only" or "different"."""
-        return numerics.distance(*(c.execute() for c in self._pair))
+        first, second = sorted(self._pair, key=lambda c: len(c.options.excluded_passes))
+        second.inputs()
+        start = time.perf_counter()
+        outputs = {first: first.execute()}
+        # Another function may rightly take far longer.
+        usual = time.perf_counter() - start if first.program is second.program else math.inf
+        try:
+            outputs[second] = second.on_trial(usual).execute()
+        except CompileError as error:
+            return Distance(mismatch=f"{'ab'[self._pair.index(second)]} gives no result. {error}")
+        return numerics.distance(*(outputs[c] for c in self._pair))
 
     def seconds(self) -> tuple[float, float]:
         """Run both repeatedly, and return the best time of each."""
@@ -177,22 +191,22 @@ class Comparison:
         return "a and b have " + ", ".join(f"{x} and {y} {name}" for name, (x, y) in shown) if shown else ""
 
     def _passes_behind_gaps(self) -> Iterator[str]:
-        """Ops of which XLA received as many on both sides, and that a pass then removed on one side only."""
+        """Ops of which XLA received as many on both sides, and that a pass then removed more of on one side."""
         initial = [c.stage("hlo").initial for c in self._pair]
-        for op, numbers in self.op_counts("hlo").items():
+        for op in list(self.op_counts("hlo"))[:8]:
             if op in ("parameter", "constant", "broadcast") or len({s.op_counts.get(op) for s in initial if s}) > 1:
                 continue
-            at = numbers.index(min(numbers))
-            removers = [
-                {
-                    s.name
-                    for s in search.find(c, op, ("hlo",))
-                    if search.count(s._after, op) < search.count(s._before, op)
-                }
-                for c in self._pair
-            ]
-            if lone := sorted(removers[at] - removers[1 - at]):
-                yield f"{' and '.join(lone)} removes {op} ops in {'ab'[at]} only."
+            removed = [_removed_by_pass(compilation, op) for compilation in self._pair]
+            name = max({**removed[0], **removed[1]}, key=lambda n: abs(removed[0][n] - removed[1][n]), default=None)
+            if name and removed[0][name] != removed[1][name]:
+                yield f"{name} removes {removed[0][name]} {op} ops in a, and {removed[1][name]} in b."
+
+
+def _removed_by_pass(compilation: Compilation, op: str) -> Counter[str]:
+    removed: Counter[str] = Counter()
+    for step in search.find(compilation, op, ("hlo",)):
+        removed[step.name] += search.count(step._before, op) - search.count(step._after, op)
+    return Counter({name: number for name, number in removed.items() if number > 0})
 
 
 def _ops_when_lowered(equation: Any) -> int:

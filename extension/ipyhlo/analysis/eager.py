@@ -28,13 +28,15 @@ _CALLS = {"jit", "pjit", "closed_call", "eval_jaxpr", "remat2", "checkpoint", "c
 _PLACEMENTS = {"sharding_constraint", "device_put", "reshard", "layout_constraint"}
 
 
-def evaluate(compilation: Compilation) -> Arrays:
+def evaluate(compilation: Compilation, excluded: tuple[str, ...] = ()) -> Arrays:
     program = compilation.program
     compilation.inputs()
     if not isinstance(program, TracedProgram):
         raise CompileError("This program was supplied as IR, so there is no Python function to evaluate op by op.")
     given = compilation.options
-    evaluator = _Evaluator(Options(target=given.target, timeout=given.timeout, isolate=given.isolate))
+    evaluator = _Evaluator(
+        Options(excluded_passes=excluded, target=given.target, timeout=given.timeout, isolate=given.isolate)
+    )
     # An abstract argument is unused, or inputs() would have refused.
     arrays = [np.zeros(()) if p.array is None else p.on_host(p.array) for p in program.parameters]
     with jax.enable_x64(program.x64):

@@ -39,13 +39,9 @@ def findings(compilation: Compilation) -> list[Finding]:
 
 
 def size(number: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if number < 1024:
-            break
-        number /= 1024
-    else:
-        unit = "TiB"
-    return f"{number:.0f} {unit}" if unit == "B" or number >= 100 else f"{number:.3g} {unit}"
+    power = min(max(int(number).bit_length() - 1, 0) // 10, 4)
+    scaled, unit = number / 1024**power, ("B", "KiB", "MiB", "GiB", "TiB")[power]
+    return f"{scaled:.0f} {unit}" if scaled >= 100 else f"{scaled:.3g} {unit}"
 
 
 def _shape(type_: str) -> str:
@@ -115,8 +111,8 @@ def _copies(compilation: Compilation) -> Iterator[Finding]:
             name = f"parameter {number}" if is_dump else compilation.lowering.inputs[number].name
             yield Finding(
                 "donated_copy",
-                f"{name} is donated, yet XLA copies the whole buffer ({size(hlo.size_in_bytes(op.type))}), because its old value is "
-                "needed while its buffer is being overwritten.",
+                f"{name} is donated, yet XLA copies the whole buffer ({size(hlo.size_in_bytes(op.type))}), "
+                "because its old value is needed while its buffer is being overwritten.",
                 origins.creator(steps, "copy", listing.lines[op.line]) or search.last_to_add(steps, "copy"),
                 origins.source_of(listing, at),
                 remedy,
@@ -264,7 +260,9 @@ def _warnings(compilation: Compilation) -> Iterator[Finding]:
         if message.strip() and (gist := re.sub(r"[\d.]+", "", message)[:80]) not in seen:
             seen.add(gist)
             step = result.steps[at] if at < len(result.steps) else None
-            yield Finding("xla_warning", f"XLA warns: {message[:600]}", step, step and _source_named_in(message, step))
+            yield Finding(
+                "xla_warning", f"XLA warns: {message[:600]}", step, _source_named_in(message, step) if step else None
+            )
 
 
 def _source_named_in(message: str, step: Step) -> Source | None:

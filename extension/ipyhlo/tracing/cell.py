@@ -69,7 +69,8 @@ def _is_users(callee: ast.expr, cell: _Cell) -> bool:
 
     This is decided before anything runs, because it says which statements are to run.
     """
-    root, attributes = callee, []
+    root = callee
+    attributes: list[str] = []
     while isinstance(root, ast.Attribute):
         attributes.insert(0, root.attr)
         root = root.value
@@ -116,7 +117,8 @@ def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
         tuple[ast.stmt | ast.expr, dict[str, Any]]
     ] = []  # each with the outside values that it reads at its turn
     traced_names: set[str] = set()
-    for node in (*cell.statements, cell.last):
+    nodes: list[ast.stmt | ast.expr] = [*cell.statements, cell.last]
+    for node in nodes:
         names = Names(node)
         indirect = list(_globals_behind(list(names.read), namespace))
         read = [*names.read, *indirect]

@@ -1,4 +1,4 @@
-assert '[{"x"}, {"y"}]' in [line for line in str(propagated).splitlines() if "stablehlo.tanh" in line][0]
+assert '[{"x"}, {"y"}]' in next(line for line in str(propagated).splitlines() if "stablehlo.tanh" in line)
 assert "sdy-user-priority-propagate" in changed(propagated) and propagated.collectives == []
 assert "f32[32,4]" in step(propagated, "spmd-partitioning", "hlo").after
 assert [(c.kind, len(c.groups[0])) for c in summed.collectives] == [("all-reduce", 4)]
