@@ -24,7 +24,7 @@ def test_a_program_with_no_kernel():
 
 
 def test_fast_math_shows_in_hlo_llvm_and_assembly():
-    run = ipyhlo.code_xla(lambda x: jnp.log(jnp.exp(x)) + jnp.sqrt(x) ** 2 / x + jnp.maximum(x, 1.5))(ramp(64))
+    run = ipyhlo.code_xla(lambda x: x * 0 + x - x)(ramp(64))
     comparison = ipyhlo.compare(run, run.with_options(fastmath=True))
     assert all(comparison.diff(stage) for stage in ("hlo", "llvm", "native"))
     assert not comparison.diff("stablehlo")

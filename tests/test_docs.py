@@ -1,0 +1,33 @@
+import re
+import runpy
+
+import pytest
+
+from ipyhlo.stages.jobs import FAST_MATH
+from programs import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_the_examples_run(shell, page):
+    for example in examples(page):
+        shell.run(example)
+
+
+def test_the_options_page_is_fresh():
+    assert (ROOT / "docs/options.md").read_text() == runpy.run_path(ROOT / "docs/make_options.py")["page"]()
+
+
+def test_every_fast_math_setting_is_documented():
+    text = (ROOT / "docs/compilers.md").read_text()
+    assert all(f"`{name}`" in text for settings in FAST_MATH.values() for name in settings)
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
