@@ -150,13 +150,13 @@ class Compilation:
             return StageResult(None, (Step("trace", stage, 0.0, Snapshot.of("jaxpr", ""), jaxpr, "", False),), jaxpr)
         if stage == "stablehlo":
             return self._stablehlo()
-        previous = self.stage("stablehlo" if stage == "hlo" else "hlo")
-        if previous.failure or not previous.final:
-            return StageResult(failure=previous.failure)
+        previous = "stablehlo" if stage == "hlo" else "hlo"
+        if (stage != "hlo" or self._runs_mlir) and (failure := self.stage(previous).failure):
+            return StageResult(failure=failure)
         if stage == "hlo":
-            result = hlo.run(self.job, self.options, xla.long_name(previous.final.text))
+            result = hlo.run(self.job, self.options)
         else:
-            result = kernels.run(stage, self.job, previous.final, self.options)
+            result = kernels.run(stage, self.job, self.final("hlo"), self.options)
         if result.failure:
             given = self.options.differences(Options())
             options = {name: given[name] for name in given if name in _XLA_OPTIONS or name.startswith("xla_")}
@@ -206,10 +206,16 @@ class Compilation:
 
     @functools.cached_property
     def job(self) -> Job:
-        result, final, lowering = self.stage("stablehlo"), self.final("stablehlo"), self.lowering
-        # If no pass touched the module, XLA gets the very module that jax.jit would give it.
-        module = lowering.module if final == result.initial else final.with_locations().blob
+        lowering = self.lowering
+        module = lowering.module  # if no pass touches it, XLA gets the very module that jax.jit would give it
+        if self._runs_mlir and (final := self.final("stablehlo")) != self.stage("stablehlo").initial:
+            module = final.with_locations().blob
         return jobs.make(module, lowering.platform, lowering.settings, self.options)
+
+    @property
+    def _runs_mlir(self) -> bool:
+        """Whether XLA must wait for the stablehlo stage. For code_jaxpr, that stage is also where lowering may fail."""
+        return self.entry.stage == "jaxpr" or bool(self.plan.listed)
 
     def inputs(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
         """Copies of what the compiled program takes. Raises CompileError with the reason if it cannot be run."""

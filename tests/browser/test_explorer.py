@@ -16,6 +16,7 @@ def f(x):
     y = jnp.sinh(x).T.T
     return y / 3 + y / 3
 f(jnp.ones((4, 4)))"""
+ALIVE = "import gc; gc.collect(); print('alive:', sum(type(o).__name__ == 'Explorer' for o in gc.get_objects()))"
 SLOW = "jnp.ones(3) + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()"
 
 
@@ -51,7 +52,7 @@ def test_a_new_user_opens_the_tour_steps_through_the_passes_and_legalizes_chlo(s
 
 
 def test_toggles_links_graphs_and_searches(notebook):
-    opened = notebook("traces = []", SINH, "print('traces:', len(traces))")
+    opened = notebook("traces = []", SINH, "print('traces:', len(traces))", ALIVE)
     opened.run_all()
     explorer, page = opened.explorer(), opened.page
 
@@ -117,6 +118,10 @@ def test_toggles_links_graphs_and_searches(notebook):
     expect(explorer.option("excluded_passes")).to_have_value("hlo:copy-insertion")
     opened.run(3)
     expect(opened.cell(3)).to_contain_text("traces: 1")
+
+    # Running the cell again frees the explorer that it replaces.
+    opened.run(2), opened.run(4)
+    expect(opened.cell(4)).to_contain_text("alive: 1")
 
 
 @needs_enzyme

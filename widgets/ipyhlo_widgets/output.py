@@ -24,10 +24,22 @@ _SPARE_STYLE = (
     f"{_DEAD_WIDGET} + .jp-OutputArea-child .ipyhlo-spare {{ display: block !important }} "
     f"{_DEAD_WIDGET}:has(+ .jp-OutputArea-child .ipyhlo-spare) {{ display: none !important }}"
 )
+_by_cell: dict[str, list[tuple[str, Explorer]]] = {}
 
 
 def _in_kernel() -> bool:
     return hasattr(get_ipython(), "kernel")
+
+
+def _replace_earlier_run_of_this_cell(explorer: Explorer) -> None:
+    """ipywidgets keeps a widget for ever, and with it the arrays that were traced, even once its output is gone."""
+    request = get_ipython().get_parent()
+    if cell := request.get("metadata", {}).get("cellId"):
+        execution = request["header"]["msg_id"]
+        for earlier, old in _by_cell.setdefault(cell, []):
+            if earlier != execution:
+                old.close()
+        _by_cell[cell] = [*(entry for entry in _by_cell[cell] if entry[0] == execution), (execution, explorer)]
 
 
 def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
@@ -56,6 +68,7 @@ def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
     if not _in_kernel():
         display(shown, raw=True)
         return
+    _replace_earlier_run_of_this_cell(explorer)
     handles = [display(data, raw=True, display_id=True) for data in (shown, spare(shown["text/html"]))]
     if early:
         explorer.busy = "XLA: starting"

@@ -108,7 +108,7 @@ class Session:
         compilation = self.compilation(options)
         chosen, result = compilation.options, compilation.stage(stage)
         rows = pass_list.rows(compilation, stage, self._namer(compilation), self._xla_order)
-        lowered = compilation.computed("stablehlo")
+        lowered = compilation.computed("stablehlo") or compilation.computed("jaxpr")
         values = {name: spelling(getattr(chosen, name)) for name in TABLE}
         if isinstance(compilation.program, DumpFolder):
             values["module"] = compilation.program.module(chosen.module).label

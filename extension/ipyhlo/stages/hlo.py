@@ -30,15 +30,17 @@ def dump_space() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def run(job: Job, options: Options, long_name: str = "") -> StageResult:
+def run(job: Job, options: Options) -> StageResult:
     if cached := results.get(("hlo", job, options.isolate)):
         return cached
     with dump_space() as folder:
-        result = _compile(job, options, folder, long_name)
+        result = _compile(job, options, folder)
     return result if result.failure else results.put(("hlo", job, options.isolate), result)
 
 
-def _compile(job: Job, options: Options, folder: Path, long_name: str) -> StageResult:
+def _compile(job: Job, options: Options, folder: Path) -> StageResult:
+    long_name = xla.long_name(job.module.text)
+
     def snapshot(raw: bytes) -> Snapshot:
         named = raw.replace(xla.STAND_IN_NAME.encode(), long_name.encode(), 1) if long_name else raw
         return Snapshot.of("hlo", named)
