@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from ipyhlo import activity
+from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.ir import hlo as hlo_text
 from ipyhlo.ir.snapshot import Snapshot
@@ -28,6 +29,7 @@ from ipyhlo.worker.xla import Job
 
 _XLA_OPTIONS = ("excluded_passes", "devices", "fastmath", "target", "timeout")
 _NEUTRAL_OPTIONS = ("debug", "trace", "timeout", "isolate", "max_ops", "module", "before_xla_optimizations")
+_costs: Cache[Job, xla.Cost] = Cache(limit=64)
 
 
 class Compilation:
@@ -216,6 +218,12 @@ class Compilation:
     def _runs_mlir(self) -> bool:
         """Whether XLA must wait for the stablehlo stage. For code_jaxpr, that stage is also where lowering may fail."""
         return self.entry.stage == "jaxpr" or bool(self.plan.listed)
+
+    def cost(self) -> xla.Cost:
+        """All unknown, unless XLA compiled the program here."""
+        if isinstance(self.program, DumpFolder) or not self.stage("hlo").final:
+            return xla.Cost()
+        return _costs.fetch(self.job, lambda: jobs.lane(self.job).call(self.options, xla.cost, self.job))
 
     def inputs(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
         """Copies of what the compiled program takes. Raises CompileError with the reason if it cannot be run."""

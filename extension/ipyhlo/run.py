@@ -77,7 +77,7 @@ class Run:
     def cost(self) -> Cost:
         """XLA's figures for FLOPs, bytes accessed and memory."""
         self._compilation.final("hlo")
-        return self._compilation.stage("hlo").cost or Cost()
+        return self._compilation.cost()
 
     def execute(self, *arguments: Any) -> Any:
         """The result of this very pipeline, on the traced arguments or on other arrays of the same types."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -31,11 +32,7 @@ def _magic(shell: Any, entry: Entry) -> Callable[..., None]:
     def magic(text: str, cell: str | None = None) -> None:
         try:
             parsed = line.parse(text, expects_rest=cell is None)
-            run = (
-                _open(shell, entry, parsed, cell)
-                if entry.name == "code_ir"
-                else _trace(shell, entry, parsed, text, cell)
-            )
+            run = _open(shell, parsed, cell) if entry.name == "code_ir" else _trace(shell, entry, parsed, text, cell)
             if parsed.output:
                 shell.user_ns[parsed.output] = run
             if parsed.quiet:
@@ -63,10 +60,9 @@ def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | N
     if cell is not None:
         # The magic's own line is kept, as a comment, so that line numbers are those in the editor.
         body = re.sub(r"\r\n?", "\n", cell.lstrip("\ufeff"))
-        blank = len(body[: len(body) - len(body.lstrip())].split("\n")) - 1
-        source = (
-            f"# %%{entry.name} {text}".rstrip() + "\n" * (1 + blank) + shell.transform_cell(body.split("\n", blank)[-1])
-        )
+        blank = body[: len(body) - len(body.lstrip())].count("\n")  # IPython's transform drops leading blank lines
+        code = shell.transform_cell(body.split("\n", blank)[-1])
+        source = f"# %%{entry.name} {text}".rstrip() + "\n" * (1 + blank) + code
     filename = shell.compile.cache(source, _cell_number(shell), raw_code=source)
     return Run(Compilation(tracing.trace(source, filename, shell.user_ns, options), options, entry))
 
@@ -76,17 +72,14 @@ def _cell_number(shell: Any) -> int:
     return max(len(shell.history_manager.input_hist_raw) - 1, 0) if shell.history_manager else shell.execution_count
 
 
-def _open(shell: Any, entry: Entry, parsed: line.Line, cell: str | None) -> Run:
+def _open(shell: Any, parsed: line.Line, cell: str | None) -> Run:
     from ipyhlo.api import code_ir
 
     if cell is not None:
         return code_ir("\n" + cell, **parsed.options)  # the magic is line 1
     path, options = parsed.rest, parsed.options
-    if (
-        trailing := re.search(r"\s(-[oq]\b|--\w|\w+\s*=)", path)
-        if not Path(unquoted(path)).expanduser().exists()
-        else None
-    ):
+    trailing = re.search(r"\s(-[oq]\b|--\w|\w+\s*=)", path)
+    if trailing and not os.path.exists(os.path.expanduser(unquoted(path))):  # options may follow the path too
         more = line.parse(path[trailing.start() :], expects_rest=False)
         path, options = path[: trailing.start()], options | more.options
         parsed.output, parsed.quiet = more.output or parsed.output, more.quiet or parsed.quiet

@@ -95,7 +95,7 @@ def on_gpt2(layers):
     yield f"{label} compiles on returning to a toggle / one", client.XLA.calls - calls, 1, 0
 
     diffs = {"cse": run.with_options(optimize="cse").steps()[0]}
-    if layers <= 12:  # difflib needs hours for the larger model's HLO
+    if layers <= 12:  # difflib is quadratic or worse, and too slow for the larger model's HLO
         diffs["algsimp"] = next(step for step in steps if step.name == "algsimp" and step.changed)
     for name, step in diffs.items():
         a, b = masked(step.before), masked(step.after)

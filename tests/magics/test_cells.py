@@ -101,6 +101,12 @@ def test_a_traced_cell_computes_what_it_would_and_leaves_no_tracer(shell):
     assert not any(isinstance(value, jax.core.Tracer) for value in variables.values())
 
 
+def test_a_traced_cell_sees_dicts_in_their_own_order(shell):
+    shell.run("layers = {'z': x, 'a': x + 1}\nodd = {1: 2.0, 'b': 3.0}")
+    run = shell.run("%code_hlo -q -o run jnp.concatenate(list(layers.values())) * odd[1]")
+    assert run.execute().tolist() == [0, 2, 4, 6, 2, 4, 6, 8]
+
+
 def test_tracing_neither_runs_nor_donates(shell):
     shell.run("calls = []\n@jax.jit\ndef noisy(x):\n    jax.debug.callback(calls.append, x)\n    return x + 1")
     shell.run("%%code_xla -q\njax.jit(noisy, donate_argnums=0)(x)")

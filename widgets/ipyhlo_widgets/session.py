@@ -185,7 +185,7 @@ class Session:
                 | {"groups": " ".join(json.dumps(group, separators=(",", ":")) for group in c.groups) or "all"}
                 for c in collectives(compilation)
             ],
-            "cost": _cost(compilation.stage("hlo").cost or Cost()),
+            "cost": _cost(compilation.cost()),
         }
 
     def blame(self, options: Json | None = None) -> Json:

@@ -61,7 +61,7 @@ class Comparison:
 
     @property
     def costs(self) -> tuple[Cost, Cost]:
-        a, b = (c.stage("hlo").cost or Cost() for c in self._pair)
+        a, b = (c.cost() for c in self._pair)
         return a, b
 
     def results(self) -> Distance:

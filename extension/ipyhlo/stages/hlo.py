@@ -60,9 +60,9 @@ def _compile(job: Job, options: Options, folder: Path) -> StageResult:
     # ".*" is special, and dumps only after passes that change something. In the kernel we cannot read XLA's log, so
     # the dumps must name every pass.
     passes = ".*" if options.isolate else ".+"
-    stopped, text, cost, seconds = None, Blob.of(""), None, 0.0
+    stopped, text, seconds = None, Blob.of(""), 0.0
     try:
-        text, cost, seconds = jobs.lane(job).call(
+        text, seconds = jobs.lane(job).call(
             options, xla.compile_and_dump, job, str(folder), passes, "", on_log=log.feed
         )
         log.flush()
@@ -86,4 +86,4 @@ def _compile(job: Job, options: Options, folder: Path) -> StageResult:
     if last != final:
         steps.append(Step("(executable)", "hlo", 0.0, last, final, _switchable=False))
     final = steps[-1]._after if steps else final
-    return StageResult(initial or final, tuple(steps), final, None, warnings, cost, seconds)
+    return StageResult(initial or final, tuple(steps), final, None, warnings, seconds)

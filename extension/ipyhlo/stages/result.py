@@ -6,14 +6,10 @@ import dataclasses
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ipyhlo.cache import Cache
 from ipyhlo.ir.diff import Diff
 from ipyhlo.ir.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from ipyhlo.worker.xla import Cost
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +81,6 @@ class StageResult:
     final: Snapshot | None = None  # None if the stage was not completed
     failure: Failure | None = None
     warnings: tuple[tuple[str, int], ...] = ()  # XLA's own, each with the step that it came in
-    cost: Cost | None = None
     seconds: float = 0.0
 
     @property

@@ -131,13 +131,13 @@ def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
             traced_names |= names.bound | _filled_by(node, namespace)
 
     inputs = {(name, id(value)): value for _, values in deferred for name, value in values.items()}
-    flat = {key: jax.tree_util.tree_flatten_with_path(value) for key, value in inputs.items()}
+    flat = {key: _flattened(value) for key, value in inputs.items()}
     slots = [(key, at) for key, (leaves, _) in flat.items() for at, (_, v) in enumerate(leaves) if call.is_array(v)]
 
     def run_cell(*arrays: Any) -> Any:
         given = dict(zip(slots, arrays))
         copies = {
-            key: tree.unflatten(given.get((key, at), leaf) for at, (_, leaf) in enumerate(leaves))
+            key: _ordered_as(inputs[key], tree.unflatten(given.get((key, at), v) for at, (_, v) in enumerate(leaves)))
             for key, (leaves, tree) in flat.items()
         }
         for node, values in deferred:
@@ -164,6 +164,23 @@ def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
     return call.TracedProgram("cell", traced, arrays, labels)
 
 
+def _flattened(value: object) -> tuple[list[tuple[Any, Any]], Any]:
+    """What JAX cannot flatten, such as a dict whose keys do not sort, is one leaf."""
+    try:
+        return jax.tree_util.tree_flatten_with_path(value)
+    except (TypeError, ValueError, RecursionError):
+        return jax.tree_util.tree_flatten_with_path(value, is_leaf=lambda _: True)
+
+
+def _ordered_as(original: Any, copied: Any) -> Any:
+    """JAX sorts a dict's keys when it copies it, and a cell may well loop over them."""
+    if copied is not original and type(original) is dict:
+        return {key: _ordered_as(value, copied[key]) for key, value in original.items()}
+    if copied is not original and type(original) in (list, tuple):
+        return type(original)(map(_ordered_as, original, copied))
+    return copied
+
+
 def _is_plain_object(value: object) -> bool:
     return hasattr(value, "__dict__") and not isinstance(value, type | types.ModuleType)
 
@@ -178,7 +195,7 @@ def _holds_data(value: object) -> bool:
         is_raw_key = array.dtype == np.uint32 and array.shape[-1:] == (2,)
         return is_raw_key or jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
-    return any(call.is_array(leaf) and not is_key(leaf) for leaf in jax.tree.leaves(value))
+    return any(call.is_array(leaf) and not is_key(leaf) for _, leaf in _flattened(value)[0])
 
 
 def _globals_behind(names: list[str], namespace: dict[str, Any]) -> Iterator[str]:

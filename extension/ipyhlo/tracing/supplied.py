@@ -23,6 +23,7 @@ from ipyhlo.worker import client, reading
 
 _BYTES_PER_OP = 1_000  # turns max_ops into a limit on a file's size, checked before the file is read
 _EXPECTED = "ipyhlo reads StableHLO text or bytecode, HLO text, an XLA dump folder, or one of its own reproducers."
+_PASTED = "the IR"
 _HLO = re.compile(r"^\s*(HloModule\b|ENTRY\s)", re.MULTILINE)
 _MLIR = re.compile(r'^\s*"?(module\b|builtin\.module|func\.func|sdy\.mesh|#\w+ = |%\S+ = )', re.MULTILINE)
 
@@ -39,7 +40,7 @@ class SuppliedProgram(Program):
             Value(f"arg{at}", *type_, donated=at in self._read.donated) for at, type_ in enumerate(self._read.inputs)
         )
         outputs = tuple(Value(f"result[{at}]", *type_) for at, type_ in enumerate(self._read.outputs))
-        super().__init__(name, parameters, outputs, stage)
+        super().__init__("main" if name == _PASTED else name, parameters, outputs, stage)
 
     def lowering(self, options: Options) -> Lowering:
         lowering = super().lowering(options)
@@ -117,11 +118,11 @@ def load(source: object, options: Options) -> tuple[Program, dict[str, Any]]:
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
         return _from_path(Path(os.path.expanduser(os.fspath(source).strip())), options)
     if isinstance(source, bytes | bytearray):
-        return _from_bytes("the IR", bytes(source), options)
+        return _from_bytes(_PASTED, bytes(source), options)
     if isinstance(source, str):
-        return _from_text("the IR", source, options)
+        return _from_text(_PASTED, source, options)
     if hasattr(source, "as_text"):
-        return _from_text("the IR", source.as_text(), options)
+        return _from_text(_PASTED, source.as_text(), options)
     raise TypeError(f"code_ir cannot read a {type(source).__name__}. {_EXPECTED} For a function, use code_hlo(f)(x).")
 
 

@@ -49,10 +49,12 @@ class Hidden:
         block = template.regions[0].blocks.append(*(value.type for value in inputs))
         _copy(op, ir.InsertionPoint(block), list(block.arguments), captured)
         # Equal ops get the same target, so that CSE still merges them.
-        number = self._numbers.setdefault(template.get_asm(print_generic_op_form=True), len(self._templates))
+        printed = template.get_asm(print_generic_op_form=True)
+        number = self._numbers.setdefault(printed, len(self._templates))
         if number == len(self._templates):
             self._templates.append(template)
-        has_effect = not len(op.results) or "has_side_effect = true" in str(op) or "token" in str(list(op.results))
+        # We look at the template, because printing an op that is in a function numbers all the function's values.
+        has_effect = not len(op.results) or "has_side_effect = true" in printed or "!stablehlo.token" in printed
         attributes = {
             "call_target_name": ir.StringAttr.get(f"{_TARGET}{number}"),
             "has_side_effect": ir.BoolAttr.get(has_effect),

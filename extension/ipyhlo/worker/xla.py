@@ -6,6 +6,7 @@ import contextlib
 import pickle
 import re
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,9 @@ _NO_DUMPS = {
 }
 _absent_flags: set[str] = set()  # those of ours that this XLA is too old for
 _executables: Cache[Job, tuple[Any, list[tuple[int, ...]]]] = Cache(limit=48)
+# Costing and freeing an executable take a twentieth of its compile time, so the pass list does not wait for them.
+_background = ThreadPoolExecutor(1)
+_costs: Cache[Job, Future[Cost]] = Cache(limit=64)
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
             _absent_flags.add(absent[1])
 
 
-def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, Cost, float]:
+def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, float]:
     """Compile, dumping after the passes and emitters that the two regular expressions match."""
     flags = {
         "xla_dump_to": folder,
@@ -130,10 +134,18 @@ def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple
     start = time.perf_counter()
     executable, _ = _compile(job, flags)
     seconds = time.perf_counter() - start
-    return Blob.of(jax_private.compiled_text(executable)), _cost(executable), seconds
+    text = Blob.of(jax_private.compiled_text(executable))
+    _costs.put(job, _background.submit(_cost, executable))
+    return text, seconds
+
+
+def cost(job: Job) -> Cost:
+    known = _costs.get(job)
+    return known.result() if known else _cost(_compile(job, {})[0])
 
 
 def _cost(executable: Any) -> Cost:
+    time.sleep(0.005)  # lets the reply go out first, since the calls below hold the interpreter's lock
     work: dict[str, float] = {}
     with contextlib.suppress(RuntimeError):  # a GPU that is not there has no cost analysis
         work = {"flops": 0.0, **executable.cost_analysis()}
