@@ -218,6 +218,7 @@ def test_cse_undoes_a_checkpoint():
     merged, kept = case("remat_cse"), case("remat_cse", replace=("block, prevent_cse=False", "block, prevent_cse=True"))
     comparison = ipyhlo.compare(merged, kept)
     assert comparison.op_counts()["tanh"] == (8, 16 if jax.__version_info__ >= (0, 12) else 11)
+    assert comparison.stage == "jaxpr" and "no pass is at fault" not in comparison.summary
     assert "Temporary memory is" in comparison.summary
     assert "cse removes 8 tanh ops in a" in comparison.summary
     assert names(merged.find("tanh")) == ["cse"]

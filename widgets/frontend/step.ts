@@ -118,7 +118,8 @@ export class StepView {
       h("div", { class: "ih-dim ih-help", title: row.help }, !against && row.help),
     );
 
-    const modes = (Object.keys(MODES) as Mode[]).filter((name) => name !== "graph" || store.hasGraph);
+    const hasBefore = against || !["jaxpr", "native"].includes(store.view.stage);
+    const modes = (Object.keys(MODES) as Mode[]).filter((name) => (name === "graph" ? store.hasGraph : hasBefore));
     const isSplit = this.split ?? this.isWide;
     const flip = () => {
       this.split = !isSplit;

@@ -126,12 +126,13 @@ export class Store {
 
   /** A pass opens on its diff, and the two ends of a stage on their text. */
   private get modeSlot(): "pass" | "end" {
-    const isPass = this.row?.kind === "pass" && this.row.changed && !["jaxpr", "native"].includes(this.view.stage);
+    const isPass = this.row?.kind === "pass" && this.row.changed;
     return isPass || this.against ? "pass" : "end";
   }
 
   get mode(): Mode {
     const mode = this.modes[this.modeSlot];
+    if (["jaxpr", "native"].includes(this.view.stage) && !this.against) return "after";
     return mode === "graph" && !this.hasGraph ? "after" : mode;
   }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 from typing import Any
 
 from ipyhlo.ir import diff, graph
@@ -69,8 +70,14 @@ def _files(sources: list[Source]) -> Json:
         wanted = range(source.line - _CONTEXT_LINES, max(source.line, source.end_line) + _CONTEXT_LINES + 1)
         if len(lines) <= _WHOLE_FILE_LINES:
             wanted = range(0 if file["lines"] else len(lines) + 1)
-        file["lines"].update({n: lines[n - 1].rstrip()[:_LONGEST_LINE] for n in wanted if 1 <= n <= len(lines)})
+        file["lines"].update({n: _as_typed(lines[n - 1]) for n in wanted if 1 <= n <= len(lines)})
     return files
+
+
+def _as_typed(line: str) -> str:
+    """Undo IPython's rewriting of a line magic, and our own of a cell magic."""
+    line = re.sub(r"""get_ipython\(\)\.run_line_magic\('(\w+)', ['"](.*)['"]\)""", r"%\1 \2", line.rstrip())
+    return re.sub(r"^# (?=%%code_)", "", line)[:_LONGEST_LINE]
 
 
 def difference(before: Listing, after: Listing) -> Json:

@@ -142,17 +142,22 @@ class Comparison:
         if self.stage is None:
             yield "They are the same at every stage."
         elif self.stage == "jaxpr":
-            yield "The difference is already in the jaxpr, before any pass, so no pass is at fault for it."
+            yield f"The difference is already in the jaxpr{self._acquittal}."
             if gaps := self._gaps("jaxpr"):
                 yield f"There, {gaps}."
             yield from self._expansions()
         elif self.stage == "llvm":
             yield "The HLO is the same. They part in code generation, at the llvm stage."
         elif self.stage == "stablehlo" and self._differ(*(c.stage("stablehlo").initial for c in self._pair)):
-            yield "The difference is already in the lowering, before any pass, so no pass is at fault for it."
+            yield f"The difference is already in the lowering{self._acquittal}."
             yield from self._expansions()
         else:
             yield f"They part in the {self.stage} stage, at {self._first_unshared_pass(self.stage)}."
+
+    @property
+    def _acquittal(self) -> str:
+        is_widened = all(self._finals("hlo")) and any(self._passes_behind_gaps())
+        return ", and XLA's passes widen it" if is_widened else ", so no pass is at fault"
 
     def _first_unshared_pass(self, stage: str) -> str:
         a, b = ([step for step in c.stage(stage).steps if step.changed] for c in self._pair)

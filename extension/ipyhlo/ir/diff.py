@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from ipyhlo.ir.hlo import METADATA
 from ipyhlo.ir.matching import Matching, common_subsequence
 from ipyhlo.ir.model import Listing
 
@@ -36,8 +37,7 @@ class Diff:
         self._modified = {b for b, a in enumerate(self._new.partner) if a >= 0 and self._differs(a, b)}
         self.added = sum(1 for b in self._added if after.ops[b].name)
         self.removed = sum(1 for a in self._removed if before.ops[a].name)
-        self.modified = sum(1 for b in self._modified if after.ops[b].name)
-        self.modified += sum(1 for b in self._modified if self._only_changes_its_result(b))
+        self.modified = sum(1 for b in self._modified if after.ops[b].name or after.ops[b].operands)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.modified)
@@ -46,27 +46,24 @@ class Diff:
         return f"Diff(added={self.added}, removed={self.removed}, modified={self.modified})"
 
     def __str__(self) -> str:
-        """The changed lines, each after `-` or `+`."""
+        """The changed lines, without metadata, each after `-` or `+`."""
         lines = []
         for row in self._rows:
             if row.kind in "-~":
                 lines.append(f"- {self._before.lines[row.before]}")
             if row.kind in "+~":
                 lines.append(f"+ {self._after.lines[row.after]}")
-        return "\n".join(lines)
-
-    def _only_changes_its_result(self, b: int) -> bool:
-        """HLO has no return op, so moving ROOT between two ops that both remain would go uncounted."""
-        old, new = self._before.ops[self._new.partner[b]], self._after.ops[b]
-        if self._after.language != "hlo" or new.name or not (old.operands and new.operands):
-            return False
-        return self._old.partner[old.operands[0][0]] >= 0 and self._new.partner[new.operands[0][0]] >= 0
+        return "\n".join(METADATA.sub("", line) for line in lines)
 
     def _differs(self, a: int, b: int) -> bool:
         old, new = self._before.ops[a], self._after.ops[b]
         if old.key != new.key or len(old.operands) != len(new.operands):
             return True
         partner = self._old.partner
+        if not old.name and old.operands:
+            # An HLO computation's operand is its ROOT. A new or removed one is counted already.
+            (old_root, _), (new_root, _) = old.operands[0], new.operands[0]
+            return partner[old_root] not in (-1, new_root) and self._new.partner[new_root] >= 0
         for x, y in zip(old.operands, new.operands):
             if (partner[x[0]] != y[0] or x[1] != y[1]) and not self._same_value(x, y):
                 return True

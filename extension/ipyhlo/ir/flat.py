@@ -49,9 +49,15 @@ def parse(language: str, text: str, located: Callable[[], str] | None = None) ->
             continue
         indent = len(body) - len(body.lstrip())
         head = syntax.instruction.search(body)
-        if not head and indent in pending and body.lstrip().startswith("]"):
+        if not head and indent - 2 in pending and re.match(r" +\w+=(?!.*lambda)", body):  # an equation's parameter
+            op = ops[pending[indent - 2]]
+            op.key += re.sub(r"0x[0-9a-f]+", "", body)
+            op.more_lines += (number,)
+            continue
+        closes = not head and indent in pending and body.lstrip().startswith("]")
+        if closes:
             op, rest = ops[pending.pop(indent)], body.strip()
-            op.more_lines = (number,)
+            op.more_lines += (number,)
         else:
             results = (head["results"] or "").strip() if head else ""
             op, rest = Op(head["name"] if head else "", results, "", number), body[head.end() if head else 0 :]
@@ -68,7 +74,7 @@ def parse(language: str, text: str, located: Callable[[], str] | None = None) ->
             rest_values = [name for name in syntax.value.findall(rest) if name not in defined]
             op.operands = tuple(values[name] for name in rest_values if name in values)
             values.update({name: (len(ops) - 1, slot) for slot, name in enumerate(defined)})
-        if op.more_lines:
+        if closes:
             op.operands += tuple(values[name] for name in syntax.value.findall(rest) if name in values)
         # LLVM names may be used before they are defined; in a jaxpr, an unknown word is not a value.
         op.key += syntax.value.sub(lambda name: "%" if language == "llvm" or name[0] in values else name[0], rest)

@@ -13,7 +13,7 @@ _TYPE = r"(?:[^\s(]\S*|\(.*?\))"
 _INSTRUCTION = re.compile(rf" +(?:ROOT )?(%[^\s=]+) = ({_TYPE}) ([a-z][\w-]*)\(")
 _COUNTED = re.compile(rf"\n +(?:ROOT )?%\S+ = {_TYPE} ([a-z][\w-]*)\(")
 _COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
-_METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
+METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
 _VALUE = re.compile(r"(%[\w.-]+)")
 _ARRAY = re.compile(r"\b(pred|[a-z]+\d+\w*)\[([\d,<=]*)\]")
 _TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
@@ -33,7 +33,7 @@ def parse(text: str) -> Listing:
     for number, line in enumerate(lines):
         if scope >= 0 and (head := _INSTRUCTION.match(line)):
             label, type_, name = head.groups()
-            parts = _VALUE.split(_METADATA.sub("", line[head.start(2) :], 1))
+            parts = _VALUE.split(METADATA.sub("", line[head.start(2) :], 1))
             operands, callees = [], []
             for at in range(1, len(parts), 2):
                 if value := values.get(parts[at]):

@@ -38,11 +38,18 @@ def disassemble(data: bytes) -> dict[str, str]:
     return {name: "\n".join([texts[name], *(helpers if len(kernels) == 1 else [])]) for name in kernels}
 
 
+def _referent(elf: Any, symbol: Any, relocation: Any) -> str:
+    """What the linker will put in place of a 0: a function, or a constant at an offset in a section."""
+    if symbol.name:
+        return symbol.name
+    return f"{elf.get_section(symbol['st_shndx']).name}+{relocation.entry.get('r_addend', 0):#x}"
+
+
 def _function(elf: Any, symbol: Any, symbols: list[Any], decoder: Any) -> str:
     start, section = symbol["st_value"], symbol["st_shndx"]
     code = elf.get_section(section).data()[start : start + symbol["st_size"]]
     references = {
-        entry["r_offset"]: symbols[entry["r_info_sym"]].name
+        entry["r_offset"]: _referent(elf, symbols[entry["r_info_sym"]], entry)
         for table in elf.iter_sections()
         if isinstance(table, RelocationSection) and table["sh_info"] == section
         for entry in table.iter_relocations()
