@@ -6,6 +6,9 @@ PYTEST_ARGS ?=
 BIN := $(abspath $(VENV))/bin
 NPM := npm --prefix widgets/frontend
 comma := ,
+# Enzyme has wheels for these Pythons, which pip refuses because its index entry says 3.11 only.
+ENZYME_NEEDS_HELP := import sys, sysconfig; \
+	sys.exit(sysconfig.get_platform() != "linux-x86_64" or sys.version_info[:2] not in ((3, 12), (3, 13)))
 export PATH := $(BIN):$(PATH)
 
 .PHONY: lab test lint bench course docs frontend
@@ -43,6 +46,8 @@ $(VENV)/pyvenv.cfg:
 
 $(VENV)/.has-%$(EXTRAS): pyproject.toml | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet --editable ".[$*$(if $(EXTRAS),$(comma)$(EXTRAS))]"
+	if "$(BIN)/python" -c '$(ENZYME_NEEDS_HELP)'; then \
+		"$(BIN)/python" -m pip install --quiet --ignore-requires-python enzyme-ad==0.0.16; fi
 	touch $@
 
 widgets/frontend/node_modules: widgets/frontend/package.json

@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable
 
 _OPTIONAL = {
-    "enzyme": ("enzyme_ad", "Enzyme: pip install enzyme-ad (Linux x86-64, Python 3.11 to 3.13)"),
+    "enzyme": ("enzyme_ad", "Enzyme, which `make lab` installs on Linux x86-64 with Python 3.11 to 3.13"),
     "cuda": ("jax_cuda12_plugin", 'the cuda extra: pip install ".[cuda]" in your clone of ipyhlo'),
 }
 

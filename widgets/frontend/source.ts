@@ -41,6 +41,8 @@ export class SourceView {
       ...Object.entries(lines).map(([line, text]) => this.row({ file, line: Number(line) }, text)),
     ]);
     fill(this.element, ...(this.rows.length ? parts : [h("div", "ih-note", "This IR has no source locations.")]));
+    const first = this.rows.find(({ at }) => docs.some((doc) => doc.sources.some((source) => covers(source, at))));
+    requestAnimationFrame(() => this.element.scrollTo(0, (first?.element.offsetTop ?? 0) - 40));
   }
 
   private row(at: SourceLine, text: string): HTMLElement {

@@ -98,10 +98,8 @@ export class StepView {
       fill(this.tools);
       return;
     }
-    const diff =
-      isLoaded && store.view.stage !== "jaxpr" && (against || store.view.stage !== "native")
-        ? store.shown?.diff
-        : undefined;
+    const hasBefore = against || !["jaxpr", "native"].includes(store.view.stage);
+    const diff = isLoaded && hasBefore ? store.shown?.diff : undefined;
     const facts: Child[] = [row.seconds && duration(row.seconds)];
     if (diff?.added || diff?.removed || diff?.modified)
       facts.unshift(`${diff.added} added, ${diff.removed} removed, ${diff.modified} modified`);
@@ -111,14 +109,13 @@ export class StepView {
     const instruction = row.instruction ?? "";
     refill(
       this.heading,
-      h("b", {}, against ? `${against.label} → ${against.after ? "now" : row.name}` : row.name),
+      h("b", {}, against ? `${against.label} → ${against.after ? "this run" : row.name}` : row.name),
       h("span", "ih-facts", facts.filter(Boolean).join(" · ")),
       against && button("Back to the step", () => store.select(row.key), { class: "ih-link" }),
       instruction && button("Show it in the HLO", () => store.goToInstruction(instruction), { class: "ih-link" }),
       h("div", { class: "ih-dim ih-help", title: row.help }, !against && row.help),
     );
 
-    const hasBefore = against || !["jaxpr", "native"].includes(store.view.stage);
     const modes = (Object.keys(MODES) as Mode[]).filter((name) => (name === "graph" ? store.hasGraph : hasBefore));
     const isSplit = this.split ?? this.isWide;
     const flip = () => {

@@ -98,4 +98,9 @@ def _one_equation_to_a_line(text: str) -> list[str]:
     for line in text.splitlines():
         first, *rest = re.split(r"(?:(?<=\. let)|;) (?=(?:\w+:\S+ )+= )", line)
         lines += [first, *(" " * (len(line) - len(line.lstrip()) + 4) + equation for equation in rest)]
+        if rest and (end := re.search(r" in \([^()]*\) \}", lines[-1])):
+            lines[-1:] = [
+                lines[-1][: end.start()],
+                " " * (len(line) - len(line.lstrip()) + 1) + lines[-1][end.start() :],
+            ]
     return lines

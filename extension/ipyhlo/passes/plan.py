@@ -14,7 +14,8 @@ from ipyhlo.passes.pipeline import PATTERN_PASS, Pass, pattern_name
 from ipyhlo.worker import client, enzyme, mlir
 
 NO_ENZYME = (
-    "Enzyme is not installed. Run `pip install enzyme-ad`; it has wheels for Linux x86-64 and Python 3.11 to 3.13."
+    "Enzyme is not installed. On Linux x86-64 with Python 3.11 to 3.13, run "
+    "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
 )
 # Rolls and wraps are hidden from optimize-communication, because XLA's own partitioning of them is already minimal
 # and Enzyme's pads can add all-gathers. A slice update is turned back from a concatenate for the same reason.

@@ -47,7 +47,17 @@ def diagnosed() -> Iterator[None]:
     try:
         yield
     except ir.MLIRError as error:
-        raise CompileError(str(error)[:8_000]) from None
+        raise CompileError(_diagnostics(error)) from None
+
+
+def _diagnostics(error: Any) -> str:
+    """MLIR's own wording leads with each op's whole call stack. We give the innermost place, after the message."""
+    lines = []
+    for diagnostic in error.error_diagnostics:
+        place = re.search(r'"([^"]+)":(\d+):\d+', str(diagnostic.location))
+        lines.append(diagnostic.message + (f" ({place[1]}, line {place[2]})" if place else ""))
+        lines += [f"  {note.message[:300]}" for note in diagnostic.notes]
+    return ("\n".join(lines) or str(error))[:8_000]
 
 
 def snapshot(module: Any) -> Snapshot:
@@ -104,7 +114,7 @@ def _run_python(step: Pass, module: Any) -> Any:
     try:
         module.operation.verify()
     except ir.MLIRError as error:
-        raise CompileError(f"The pass left invalid IR. {str(error)[:8_000]}") from None
+        raise CompileError(f"The pass left invalid IR. {_diagnostics(error)}") from None
     return module
 
 
