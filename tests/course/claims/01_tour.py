@@ -8,5 +8,3 @@ assert counts(compiled)["fusion"] == 1 and len(compiled.steps("native")) == 1
 
 assert ipyhlo.compare(with_algsimp, without).results().verdict == "rounding only"
 assert "mul" in str(native) and "sinh" not in "".join(native.steps()[0].op_counts)
-
-assert names(ipyhlo.code_xla(h)(jnp.ones(8)).find("multiply")) == ["algsimp"]

@@ -3,7 +3,8 @@ assert (
     and len(str(model).splitlines()) > 2000
     and "algsimp" in names(model.find("divide"))
 )
-assert saving.cost.temporary_bytes < model.cost.temporary_bytes and saving.steps()[0].op_counts["dot"] > products
+assert (saving.cost.temporary_bytes < model.cost.temporary_bytes) == (jax.__version_info__ >= (0, 12))
+assert saving.steps()[0].op_counts["dot"] > products
 
 assert crash.failure.pass_name == again.failure.pass_name == "all-reduce-promotion" and crash.steps()
 assert "SIGABRT" in crash.failure.message
