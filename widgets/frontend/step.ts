@@ -50,7 +50,7 @@ export class StepView {
     const bar = h("div", "ih-bar", this.tools, h("span", "ih-push"), this.position, this.search);
     this.element = h("div", "ih-main", this.heading, bar, this.code.element, this.graph.element, this.detail);
     this.search.oninput = () => this.find(1, true);
-    this.search.onkeydown = (event) => {
+    this.search.onkeyup = (event) => {
       if (event.key === "Enter") this.find(event.shiftKey ? -1 : 1);
     };
     new ResizeObserver(([{ contentRect }]) => {

@@ -214,6 +214,14 @@ export class Store {
 
   async loadInsights(quietly = false): Promise<void> {
     if (this.tasks.has("insights") || this.wanted !== this.options) return;
+    // A compile that nobody asked for must not keep XLA's worker from the notebook for long.
+    const isWanted = () => ["Findings", "Collectives", "Cost"].includes(this.panel) || this.tasks.has("view");
+    const giveUp = () => {
+      if (isWanted()) return;
+      this.cancel("insights");
+      this.tell("status");
+    };
+    if (quietly) this.insightsTimer = window.setTimeout(giveUp, 8_000);
     const label = quietly ? "XLA is compiling, for the findings" : "Compiling with XLA";
     this.insights = await this.ask("insights", "insights", { options: this.options }, label).catch((error) => error);
     this.tell("panel");

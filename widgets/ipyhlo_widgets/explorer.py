@@ -32,8 +32,10 @@ class Explorer(anywidget.AnyWidget):
     start = traitlets.Dict().tag(sync=True)  # the first view, so that it paints with no round trip
     busy = traitlets.Unicode().tag(sync=True)  # progress of the cell's own compile
 
-    def __init__(self, session: Session, stage: str) -> None:
-        super().__init__(about=session.about(), start=session.view(stage))
+    def __init__(self, session: Session, stage: str, is_compiling: bool) -> None:
+        # If the browser started XLA too, that would carry on after the user had interrupted the cell.
+        start = session.view(stage) | ({"isSmall": False} if is_compiling else {})
+        super().__init__(about=session.about(), start=start)
         self._session = session
         self._stops: dict[str, threading.Event] = {}
         self.stop_cell = threading.Event()

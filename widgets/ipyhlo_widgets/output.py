@@ -50,7 +50,7 @@ def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
     if not early:
         compilation.open()
     session = Session(compilation, pinned)
-    explorer = Explorer(session, "stablehlo" if early else stage)
+    explorer = Explorer(session, "stablehlo" if early else stage, is_compiling=early)
 
     def bundle(stage: str) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": explorer.model_id}
