@@ -12,7 +12,7 @@ from ipyhlo_widgets import explanations, pass_list, session
 _MOST_STEPS = 80
 _DIFFED_BYTES = 30_000  # a larger program's diffs take too long to work out for a view that is seldom seen
 _DIFF_BUDGET = 30_000
-_PRE = '<pre style="overflow:auto;max-height:32em;white-space:pre;line-height:1.35;font-size:12px;margin:.3em 0 .6em">'
+_PRE = '<pre style="overflow:auto;max-height:32em;white-space:pre;font:12px/1.35 monospace;margin:.3em 0 .6em">'
 _TINTS = {"+": "rgba(46,160,67,.18)", "-": "rgba(248,81,73,.18)"}
 
 
