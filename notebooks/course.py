@@ -1,17 +1,17 @@
 """What the lessons share: checking an exercise, and asking whether an optional compiler is installed."""
 
-import importlib.util
 from collections.abc import Callable
+from importlib import metadata
 
 _OPTIONAL = {
-    "enzyme": ("enzyme_ad", "Enzyme, which `make lab` installs on Linux x86-64 with Python 3.11 to 3.13"),
-    "cuda": ("jax_cuda12_plugin", 'the cuda extra: pip install ".[cuda]" in your clone of ipyhlo'),
+    "enzyme": ("enzyme-ad", "Enzyme, which `make lab` installs on Linux x86-64 with Python 3.11 to 3.13"),
+    "cuda": ("jax-cuda12-plugin", 'the cuda extra: pip install ".[cuda]" in your clone of ipyhlo'),
 }
 
 
 def have(name: str) -> bool:
-    module, cure = _OPTIONAL[name]
-    found = importlib.util.find_spec(module) is not None
+    package, cure = _OPTIONAL[name]
+    found = any(metadata.distributions(name=package))
     if not found:
         print(f"Skipped. This cell needs {cure}.")
     return found

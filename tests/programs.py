@@ -11,14 +11,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ipyhlo.compilation import Compilation
 from ipyhlo.options.table import ENTRIES
-from ipyhlo.passes.plan import has_enzyme
 from ipyhlo.run import Run
 from ipyhlo.tracing import cell
-from ipyhlo.worker import gpus
+from ipyhlo.worker import enzyme, gpus
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
-needs_enzyme = pytest.mark.skipif(not has_enzyme(), reason="no Enzyme")
+needs_enzyme = pytest.mark.skipif(not enzyme.is_installed(), reason="no Enzyme")
 needs_cuda = pytest.mark.skipif(not gpus.has_compiler(), reason="no cuda extra")
 
 

@@ -165,3 +165,28 @@ def test_an_error_in_the_users_function_has_none_of_our_frames():
     with pytest.raises(TypeError) as raised:
         ipyhlo.code_hlo(lambda x: x @ jnp.ones(7))(ramp(3))
     assert not any("extension/ipyhlo" in str(entry.path) for entry in raised.traceback)
+
+
+@pytest.mark.parametrize(
+    ("library", "optimized", "said"),
+    [(None, "symbol-dce", "Enzyme is not installed"), ("not a library", "does not load", "does not load")],
+    ids=["uninstalled", "damaged"],
+)
+def test_what_is_left_of_enzyme_is_not_taken_for_enzyme(tmp_path, library, optimized, said):
+    (tmp_path / "enzyme_ad/jax").mkdir(parents=True)
+    (tmp_path / "enzyme_ad/__init__.py").touch()  # so that it hides a real install
+    if library:
+        (tmp_path / "enzyme_ad/jax/enzyme_call.so").write_text(library)
+    kernel = python(
+        """
+        import ipyhlo, jax.numpy as jnp
+        for optimize in ("basic", True, "enzyme"):
+            try:
+                print(ipyhlo.code_hlo(jnp.sin, optimize=optimize)(1.0).steps()[-1].name)
+            except (ipyhlo.OptionError, ipyhlo.CompileError) as error:
+                print(error)
+        """,
+        PYTHONPATH=str(tmp_path),
+    )
+    basic, true, enzyme = kernel.communicate()[0].splitlines()
+    assert basic == "symbol-dce" and optimized in true and said in enzyme

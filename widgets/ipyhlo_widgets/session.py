@@ -24,7 +24,7 @@ from ipyhlo.passes import pipeline, plan
 from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.stages.result import Step
 from ipyhlo.versions import versions
-from ipyhlo.worker import gpus
+from ipyhlo.worker import enzyme, gpus
 from ipyhlo.worker.xla import Cost
 from ipyhlo_widgets import documents, explanations, pass_list
 from ipyhlo_widgets.documents import Json
@@ -97,7 +97,7 @@ class Session:
             "signature": ", ".join(map(str, program.parameters[:60])),
             "stages": self.base.stages,
             "controls": controls,
-            "noEnzyme": "" if plan.has_enzyme() else plan.NO_ENZYME,
+            "noEnzyme": "" if enzyme.is_installed() else enzyme.NOT_INSTALLED,
             "isDump": is_dump,
             "pinned": self._pinned is not None,
             "versions": versions(),

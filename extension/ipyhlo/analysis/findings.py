@@ -13,10 +13,10 @@ from ipyhlo.analysis.collectives import collectives
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
 from ipyhlo.ir.model import Listing, Source
-from ipyhlo.passes.plan import has_enzyme
 from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.stages.result import Step
 from ipyhlo.tracing.program import Value
+from ipyhlo.worker import enzyme
 
 LARGE_COPY_BYTES = 64 << 10
 LARGE_CONSTANT_BYTES = 512 << 10
@@ -247,7 +247,7 @@ def _whole_gathers(compilation: Compilation) -> Iterator[Finding]:
             "slice update, an index that is known only at run time, and a change of sharding.",
             gather.step,
             gather.source,
-            {"optimize": "enzyme"} if can_rewrite and is_static and has_enzyme() else {},
+            {"optimize": "enzyme"} if can_rewrite and is_static and enzyme.is_installed() else {},
         )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
 from dataclasses import dataclass
 
 from ipyhlo.cache import Cache
@@ -13,10 +12,6 @@ from ipyhlo.passes import pipeline, registry
 from ipyhlo.passes.pipeline import PATTERN_PASS, Pass, pattern_name
 from ipyhlo.worker import client, enzyme, mlir
 
-NO_ENZYME = (
-    "Enzyme is not installed. On Linux x86-64 with Python 3.11 to 3.13, run "
-    "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
-)
 # Rolls and wraps are hidden from optimize-communication, because XLA's own partitioning of them is already minimal
 # and Enzyme's pads can add all-gathers. A slice update is turned back from a concatenate for the same reason.
 _PATTERN_SETS = {
@@ -36,14 +31,10 @@ _patterns: Cache[tuple[object, ...], tuple[str, ...]] = Cache(limit=100)
 _catalog: Cache[None, tuple[str, ...]] = Cache(limit=1)
 
 
-def has_enzyme() -> bool:
-    return importlib.util.find_spec("enzyme_ad") is not None
-
-
 def optimizer(options: Options) -> str:
     """none, basic, enzyme or custom."""
     if isinstance(options.optimize, bool):
-        return ("enzyme" if has_enzyme() else "basic") if options.optimize else "none"
+        return ("enzyme" if enzyme.is_installed() else "basic") if options.optimize else "none"
     return options.optimize if options.optimize in ("basic", "enzyme") else "custom"
 
 
@@ -100,12 +91,14 @@ def excluded_in(stage: str, options: Options) -> list[str]:
 
 
 def _require_enzyme(options: Options) -> None:
-    if has_enzyme():
+    if enzyme.is_installed():
         return
     asked = [name for name, value in options.differences(Options()).items() if value and name in TABLE]
     for name in asked:
         if TABLE[name].enzyme or (name == "optimize" and options.optimize == "enzyme"):
-            raise OptionError(f"{'optimize=enzyme' if name == 'optimize' else name} needs Enzyme. {NO_ENZYME}")
+            raise OptionError(
+                f"{'optimize=enzyme' if name == 'optimize' else name} needs Enzyme. {enzyme.NOT_INSTALLED}"
+            )
 
 
 def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
@@ -113,12 +106,12 @@ def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
     if typed.name in registry.REGISTERED:
         return (Pass(typed.name, engine="python", pickled=registry.pickled(typed.name)),)
     if typed.name == PATTERN_PASS or typed.name in _PATTERN_SETS:
-        if not has_enzyme():
-            raise OptionError(f"{typed.name} needs Enzyme. {NO_ENZYME}")
+        if not enzyme.is_installed():
+            raise OptionError(f"{typed.name} needs Enzyme. {enzyme.NOT_INSTALLED}")
         return (Pass(typed.name, typed.settings, engine="patterns", patterns=_patterns_of(typed, options)),)
     if (found := _resolved.get(typed)) is None:
         try:
-            found = client.MLIR.call(_unhurried(options), mlir.resolve, typed, has_enzyme())
+            found = client.MLIR.call(_unhurried(options), mlir.resolve, typed, enzyme.is_installed())
         except client.Stopped as error:
             if error.how == "error":
                 raise OptionError(f"The pass {typed} is refused: {error}") from None
@@ -126,7 +119,7 @@ def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
         _resolved.put(typed, found)
     if not found:
         known = [*catalog(options), "basic", "enzyme"]
-        lacking = "" if has_enzyme() else f" If it is one of Enzyme's: {NO_ENZYME}"
+        lacking = "" if enzyme.is_installed() else f" If it is one of Enzyme's: {enzyme.NOT_INSTALLED}"
         raise OptionError(f"There is no MLIR pass {typed.name!r}.{did_you_mean(typed.name, known)}{lacking}")
     return found
 
@@ -150,15 +143,15 @@ def _patterns_of(typed: Pass, options: Options) -> tuple[str, ...]:
 
 def all_patterns(options: Options) -> tuple[str, ...]:
     """Enzyme's patterns under any of the options."""
-    if not has_enzyme():
+    if not enzyme.is_installed():
         return ()
     return _patterns.fetch((), lambda: client.MLIR.call(_unhurried(options), enzyme.all_patterns))
 
 
 def catalog(options: Options) -> list[str]:
     """The names of the MLIR passes that this install has."""
-    built_in = _catalog.fetch(None, lambda: client.MLIR.call(_unhurried(options), mlir.catalog, has_enzyme()))
-    return sorted({*built_in, *registry.REGISTERED, *([PATTERN_PASS, *_PATTERN_SETS] if has_enzyme() else [])})
+    built_in = _catalog.fetch(None, lambda: client.MLIR.call(_unhurried(options), mlir.catalog, enzyme.is_installed()))
+    return sorted({*built_in, *registry.REGISTERED, *([PATTERN_PASS, *_PATTERN_SETS] if enzyme.is_installed() else [])})
 
 
 def _unhurried(options: Options) -> Options:

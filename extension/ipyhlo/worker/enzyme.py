@@ -21,7 +21,22 @@ from ipyhlo.errors import CompileError
 from ipyhlo.passes.pipeline import Pass
 from ipyhlo.worker import opaque
 
+NOT_INSTALLED = (
+    "Enzyme is not installed. On Linux x86-64 with Python 3.11 to 3.13, run "
+    "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
+)
 _unknown_ops: set[str] = set()  # learned from Enzyme's parser
+
+
+def is_installed() -> bool:
+    return _library_path() is not None
+
+
+def _library_path() -> str | None:
+    """A folder of the package's name proves nothing: `pip uninstall` leaves one, and Python can still import it."""
+    package = importlib.util.find_spec("enzyme_ad")
+    folders = (package and package.submodule_search_locations) or ()
+    return next(filter(os.path.isfile, (os.path.join(folder, "jax", "enzyme_call.so") for folder in folders)), None)
 
 
 @functools.cache
@@ -29,14 +44,19 @@ def library() -> Any:
     """Enzyme's extension module. Its package's own import registers JAX primitives that we do not want."""
     if loaded := sys.modules.get("enzyme_ad.jax.enzyme_call"):
         return loaded
-    package = importlib.util.find_spec("enzyme_ad")
-    if package is None or not package.submodule_search_locations:
-        raise ImportError("enzyme_ad")
-    path = os.path.join(next(iter(package.submodule_search_locations)), "jax", "enzyme_call.so")
+    path = _library_path()
+    if path is None:
+        raise CompileError(NOT_INSTALLED)
     spec = importlib.util.spec_from_file_location("enzyme_ad.jax.enzyme_call", path)
     assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    except ImportError as error:
+        raise CompileError(
+            f"Enzyme is installed, but does not load: {error}. Use optimize=basic, or reinstall or uninstall enzyme-ad."
+        ) from None
+    sys.modules[spec.name] = module
     return module
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 NO_CUDA = (
@@ -32,7 +32,8 @@ CARDS = {
 
 
 def has_compiler() -> bool:
-    return any(importlib.util.find_spec(f"jax_cuda{version}_plugin") for version in (12, 13))
+    """Asks the installer's records, since `pip uninstall` can leave a folder that still imports."""
+    return any(any(metadata.distributions(name=f"jax-cuda{version}-plugin")) for version in (12, 13))
 
 
 @functools.lru_cache(maxsize=8)

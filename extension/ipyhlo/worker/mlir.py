@@ -33,7 +33,7 @@ _latest: dict[Blob | None, Any] = {}
 
 def warm_up() -> None:
     jax_private.mlir_context()
-    with contextlib.suppress(ImportError):
+    with contextlib.suppress(CompileError):
         enzyme.library()
 
 
