@@ -174,7 +174,7 @@ def _slow_passes(compilation: Compilation) -> Iterator[Finding]:
             folds = slowest.name == "constant_folding"
             yield Finding(
                 "slow_pass",
-                f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time."
+                f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
                 + " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments." * folds,
                 slowest,
                 _source_of_largest_removed(slowest),

@@ -34,11 +34,11 @@ def run(job: Job, options: Options) -> StageResult:
     if cached := results.get(("hlo", job, options.isolate)):
         return cached
     with dump_space() as folder:
-        result = _compile(job, options, folder)
+        result = _compile(job, options, folder, quick=job.target == "cpu")
     return result if result.failure else results.put(("hlo", job, options.isolate), result)
 
 
-def _compile(job: Job, options: Options, folder: Path) -> StageResult:
+def _compile(job: Job, options: Options, folder: Path, quick: bool) -> StageResult:
     long_name = xla.long_name(job.module.text)
 
     def snapshot(raw: bytes) -> Snapshot:
@@ -63,7 +63,7 @@ def _compile(job: Job, options: Options, folder: Path) -> StageResult:
     stopped, text, seconds = None, Blob.of(""), 0.0
     try:
         text, seconds = jobs.lane(job).call(
-            options, xla.compile_and_dump, job, str(folder), passes, "", on_log=log.feed
+            options, xla.compile_and_dump, job, str(folder), passes, "", quick, on_log=log.feed
         )
         log.flush()
     except client.Stopped as error:
@@ -77,6 +77,9 @@ def _compile(job: Job, options: Options, folder: Path) -> StageResult:
     skipped = [step.name in job.disabled and not step.changed for step in steps]
     warnings = tuple((message, at - sum(skipped[:at])) for message, at in log.warnings)
     steps = [step for step, is_skipped in zip(steps, skipped) if not is_skipped]
+    if stopped and quick and steps and not running and stopped.how != "timeout":
+        with dump_space() as fresh:  # code generation failed, but not under the settings that jax.jit would use
+            return _compile(job, options, fresh, quick=False)
     if stopped:
         name = running or ("code generation" if steps else "conversion to HLO")
         return StageResult(initial, tuple(steps), failure=Failure(name, str(stopped)), warnings=warnings)

@@ -37,6 +37,8 @@ _NO_DUMPS = {
     },
     "xla_dump_buffer_assignment_analysis": False,
 }
+# On CPU, LLVM's optimizer takes a third of a compile, and has no bearing on HLO or on XLA's cost figures.
+_QUICK = {"xla_backend_optimization_level": 0}
 _absent_flags: set[str] = set()  # those of ours that this XLA is too old for
 _executables: Cache[Job, tuple[Any, list[tuple[int, ...]]]] = Cache(limit=48)
 # Costing and freeing an executable take a twentieth of its compile time, so the pass list does not wait for them.
@@ -99,7 +101,7 @@ def _reshards_to_constraints(module: Any) -> None:
         opaque.supplant(op, constraint)
 
 
-def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
+def _compile(job: Job, dump_flags: dict[str, Any], quick: bool = False) -> tuple[Any, Any]:
     raw = job.module.raw
     module = mlir.parse(raw)
     if b"enzyme" in raw:
@@ -112,7 +114,8 @@ def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
     while True:
         options = pickle.loads(job.options)
         ours = {name: value for name, value in (_NO_DUMPS | dump_flags).items() if name not in _absent_flags}
-        options.env_option_overrides = list((dict(options.env_option_overrides) | ours).items())
+        given = (_QUICK if quick else {}) | dict(options.env_option_overrides)
+        options.env_option_overrides = list((given | ours).items())
         try:
             return jax_private.compile_module(module, _devices(job), options), module
         except RuntimeError as error:
@@ -122,8 +125,11 @@ def _compile(job: Job, dump_flags: dict[str, Any]) -> tuple[Any, Any]:
             _absent_flags.add(absent[1])
 
 
-def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple[Blob, float]:
-    """Compile, dumping after the passes and emitters that the two regular expressions match."""
+def compile_and_dump(job: Job, folder: str, passes: str, emitters: str, quick: bool = False) -> tuple[Blob, float]:
+    """Compile, dumping after the passes and emitters that the two regular expressions match.
+
+    A `quick` compile gives the true HLO, but not the true kernels.
+    """
     flags = {
         "xla_dump_to": folder,
         "xla_dump_hlo_as_text": True,
@@ -132,7 +138,7 @@ def compile_and_dump(job: Job, folder: str, passes: str, emitters: str) -> tuple
     }
     _devices(job)  # making a client is no part of the compile time
     start = time.perf_counter()
-    executable, _ = _compile(job, flags)
+    executable, _ = _compile(job, flags, quick)
     seconds = time.perf_counter() - start
     text = Blob.of(jax_private.compiled_text(executable))
     _costs.put(job, _background.submit(_cost, executable))
