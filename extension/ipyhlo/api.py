@@ -7,9 +7,11 @@ from typing import Any
 
 from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.compilation import Compilation
+from ipyhlo.dumped import DumpedCompilation
 from ipyhlo.errors import user_frames
 from ipyhlo.options.table import ENTRIES, Entry
 from ipyhlo.run import Run
+from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.tracing import call, supplied
 from ipyhlo.worker import client
 
@@ -46,7 +48,8 @@ def code_ir(source: object, /, **options: Any) -> Run:
     """Open StableHLO or HLO: text, a file, a dump folder, a reproducer, or JAX's Traced, Lowered or Exported."""
     entry = ENTRIES["code_ir"]
     program, stored = supplied.load(source, entry.defaults.updated(options))
-    return Run(Compilation(program, entry.defaults.updated(stored).updated(options), entry))
+    kind = DumpedCompilation if isinstance(program, DumpFolder) else Compilation
+    return Run(kind(program, entry.defaults.updated(stored).updated(options), entry))
 
 
 def compare(a: Run, b: Run) -> Comparison:

@@ -17,47 +17,43 @@ from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.ir import hlo as hlo_text
 from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.options.table import STAGES, Entry, Options
+from ipyhlo.options.table import STAGES, Entry, Options, effect_of
 from ipyhlo.passes import plan
 from ipyhlo.passes.pipeline import pattern_name
 from ipyhlo.stages import checks, hlo, jobs, kernels, reproducer, stablehlo
-from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.stages.result import Failure, StageResult, Step
 from ipyhlo.tracing.program import Lowering, Program
 from ipyhlo.worker import client, gpus, xla
 from ipyhlo.worker.xla import Job
 
-_XLA_OPTIONS = ("excluded_passes", "devices", "fastmath", "target", "timeout")
-_NEUTRAL_OPTIONS = ("debug", "trace", "timeout", "isolate", "max_ops", "module", "before_xla_optimizations")
 _costs: Cache[Job, xla.Cost] = Cache(limit=64)
 
 
 class Compilation:
+    is_read_only = False
+
     def __init__(self, program: Program, options: Options, entry: Entry, trial: bool = False) -> None:
         """A `trial` is one of our own experiments: its options are known to be good, and it keeps no reproducer."""
         self.program, self.entry, self._trial = program, entry, trial
         self._results: dict[str, StageResult] = {}
         self._locks = {stage: threading.RLock() for stage in STAGES}
-        if isinstance(program, DumpFolder):
-            self.options = options
-            program.module(options.module)
-            if changed := [name for name in options.differences(entry.defaults) if name not in _NEUTRAL_OPTIONS]:
-                raise OptionError(
-                    f"A dump folder is read-only, so {changed[0]} cannot apply. To compile one of its modules here, "
-                    "open that module's before_optimizations.txt."
-                )
-            return
-        if options.module:
+        self.options = options
+        self._check()
+
+    def _check(self) -> None:
+        """Raise OptionError now, rather than when a stage is first asked for."""
+        if self.options.module:
             raise OptionError("module= picks a module of a dump folder, and this is not one. Leave it out.")
-        self.options = options if trial else checks.checked(options)
-        if entry.stage != "jaxpr":  # a jaxpr is worth seeing even if it does not lower
-            needed = self.lowering.settings.partitions
-            if options.devices and options.devices < needed:
-                raise OptionError(f"The program's mesh has {needed} devices, so devices={options.devices} is too few.")
+        if not self._trial:
+            self.options = checks.checked(self.options)
+        if self.entry.stage != "jaxpr":  # a jaxpr is worth seeing even if it does not lower
+            needed, given = self.lowering.settings.partitions, self.options.devices
+            if given and given < needed:
+                raise OptionError(f"The program's mesh has {needed} devices, so devices={given} is too few.")
             self.plan  # noqa: B018 - fixes the user's Python passes as they are now
 
     def with_options(self, options: Options) -> Compilation:
-        return Compilation(self.program, options, self.entry)
+        return type(self)(self.program, options, self.entry)
 
     def on_trial(self, usual_seconds: float, **changes: Any) -> Compilation:
         """For an experiment. A program that lacks a pass may never halt, so it gets ten times the usual time."""
@@ -85,9 +81,7 @@ class Compilation:
 
     @property
     def stages(self) -> tuple[str, ...]:
-        if isinstance(self.program, DumpFolder):
-            return STAGES[2:]
-        return STAGES if hasattr(self.program, "traced") else STAGES[1:]
+        return self.program.stages
 
     @property
     def failure(self) -> Failure | None:
@@ -97,15 +91,11 @@ class Compilation:
     @property
     def departures(self) -> list[str]:
         """The options that make XLA's result other than what jax.jit runs."""
-        given = self.options.differences(Options())
-        if isinstance(self.program, DumpFolder):
-            return []
-        idle = {*_NEUTRAL_OPTIONS, "assert_nonallocating"}
+        effects = {"lowering", "xla", "passes"} if self.plan.listed else {"lowering", "xla"}
+        names = [name for name in self.options.differences(Options()) if effect_of(name) in effects]
         if self.options.target == "cpu" and jax.default_backend() == "cpu":
-            idle.add("target")
-        if not self.plan.listed:
-            idle |= set(given) - {*_XLA_OPTIONS, "donated_args", *dict(self.options.xla_flags)}
-        return [name for name in given if name not in idle] + (["code_mhlo"] if self.entry.name == "code_mhlo" else [])
+            names.remove("target")
+        return names + (["code_mhlo"] if self.entry.name == "code_mhlo" else [])
 
     def open(self) -> None:
         """Compute what the user asked to see, or to have asserted."""
@@ -120,7 +110,7 @@ class Compilation:
         name = stage_named(name)
         with activity.holding(self._locks[name]):
             if name not in self._results:
-                result = self._compute(name)
+                result = self._compute(name) if name in self.stages else StageResult()
                 if result.failure and not result.failure.stage:
                     result = dataclasses.replace(result, failure=dataclasses.replace(result.failure, stage=name))
                 if self.options.debug:
@@ -140,12 +130,6 @@ class Compilation:
         return snapshot.with_locations() if self.options.debug else snapshot
 
     def _compute(self, stage: str) -> StageResult:
-        if stage not in self.stages:
-            return StageResult()
-        if isinstance(self.program, DumpFolder):
-            if stage == "hlo":
-                return self.program.read(self.options.module)
-            return kernels.read(self.program.module(self.options.module).files, self.final("hlo"))[stage]
         if stage == "jaxpr":
             jaxpr = self.program.jaxpr
             assert jaxpr
@@ -161,7 +145,7 @@ class Compilation:
             result = kernels.run(stage, self.job, self.final("hlo"), self.options)
         if result.failure:
             given = self.options.differences(Options())
-            options = {name: given[name] for name in given if name in _XLA_OPTIONS or name.startswith("xla_")}
+            options = {name: given[name] for name in given if effect_of(name) == "xla" or name == "timeout"}
             return self._with_reproducer(result, stage, self.final("stablehlo"), options)
         return self._asserting_no_allocation(result) if stage == "hlo" and self.options.assert_nonallocating else result
 
@@ -221,14 +205,12 @@ class Compilation:
 
     def cost(self) -> xla.Cost:
         """All unknown, unless XLA compiled the program here."""
-        if isinstance(self.program, DumpFolder) or not self.stage("hlo").final:
+        if not self.stage("hlo").final:
             return xla.Cost()
         return _costs.fetch(self.job, lambda: jobs.lane(self.job).call(self.options, xla.cost, self.job))
 
     def inputs(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
         """Copies of what the compiled program takes. Raises CompileError with the reason if it cannot be run."""
-        if isinstance(self.program, DumpFolder):
-            raise CompileError("A dump folder is read-only, and cannot be executed.")
         if self.options.target in gpus.CARDS:
             raise CompileError(
                 f"target={self.options.target} compiles for a description of a GPU, so there is no device to execute "

@@ -16,12 +16,12 @@ from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.analysis.findings import findings, size
 from ipyhlo.cache import Cache
 from ipyhlo.compilation import Compilation
+from ipyhlo.dumped import DumpedCompilation
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import TABLE, spelling, spelt_out
 from ipyhlo.passes import pipeline, plan
-from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.stages.result import Step
 from ipyhlo.versions import versions
 from ipyhlo.worker import enzyme, gpus
@@ -83,15 +83,14 @@ class Session:
 
     def about(self) -> Json:
         """What never changes."""
-        program = self.base.program
-        is_dump = isinstance(program, DumpFolder)
+        program, is_dump = self.base.program, self.base.is_read_only
         controls = [
             {"name": name, "choices": option.choices, "help": option.help, "enzyme": option.enzyme}
             for name, option in TABLE.items()
             if option.live and (name == "module") == is_dump and name != "before_xla_optimizations"
         ]
-        if isinstance(program, DumpFolder):
-            controls[0]["choices"] = [module.label for module in program.modules]
+        if isinstance(self.base, DumpedCompilation):
+            controls[0]["choices"] = [module.label for module in self.base.program.modules]
         return {
             "title": program.title,
             "signature": ", ".join(map(str, program.parameters[:60])),
@@ -110,8 +109,8 @@ class Session:
         rows = pass_list.rows(compilation, stage, self._namer(compilation), self._xla_order)
         lowered = compilation.computed("stablehlo") or compilation.computed("jaxpr")
         values = {name: spelling(getattr(chosen, name)) for name in TABLE}
-        if isinstance(compilation.program, DumpFolder):
-            values["module"] = compilation.program.module(chosen.module).label
+        if isinstance(compilation, DumpedCompilation):
+            values["module"] = compilation.module.label
         failure = result.failure or compilation.failure
         return {
             "stage": stage,
@@ -221,7 +220,7 @@ class Session:
 
 def fidelity(compilation: Compilation) -> str:
     """Whether XLA's result is what jax.jit runs."""
-    if isinstance(compilation.program, DumpFolder):
+    if compilation.is_read_only:
         return "Read from a dump folder; nothing is compiled here."
     if compilation.entry.stage == "jaxpr" and compilation.computed("stablehlo") is None:
         departures = list(compilation.options.differences(compilation.entry.defaults))

@@ -13,7 +13,6 @@ from ipyhlo.analysis.collectives import collectives
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
 from ipyhlo.ir.model import Listing, Source
-from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.stages.result import Step
 from ipyhlo.tracing.program import Value
 from ipyhlo.worker import enzyme
@@ -49,7 +48,7 @@ def _shape(type_: str) -> str:
 
 
 def _without(compilation: Compilation, step: Step) -> dict[str, Any]:
-    if isinstance(compilation.program, DumpFolder):
+    if compilation.is_read_only:
         return {}
     return {"excluded_passes": [*compilation.options.excluded_passes, f"{step.stage}:{step.name}"]}
 
@@ -98,7 +97,7 @@ def _copies(compilation: Compilation) -> Iterator[Finding]:
         return
     listing, steps = final.listing, compilation.stage("hlo").steps
     loops, donated = _in_loops(listing), _donated_buffers(listing, hlo.aliases(final.text))
-    is_dump = isinstance(compilation.program, DumpFolder)
+    is_dump = compilation.is_read_only
     flag = f"xla_{'gpu' if is_dump or compilation.job.target != 'cpu' else 'cpu'}_copy_insertion_use_region_analysis"
     remedy = {} if is_dump or dict(compilation.options.xla_flags).get(flag) else {flag: True}
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
@@ -155,9 +154,8 @@ def _why_unused(value: Value, inputs: tuple[Value, ...], free: dict[int, Value])
         return "no output that still needs a buffer has its shape.", None
     output = free[alike[0]]
     if output.dtype != value.dtype:
-        return f"{output.name} has its shape, but its dtype is {output.dtype}, not {value.dtype}. Cast it back.", alike[
-            0
-        ]
+        reason = f"{output.name} has its shape, but its dtype is {output.dtype}, not {value.dtype}. Cast it back."
+        return reason, alike[0]
     return f"{output.name} has its shape and dtype, but another sharding, layout or kind of memory.", alike[0]
 
 

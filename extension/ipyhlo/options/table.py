@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ipyhlo.errors import OptionError, did_you_mean
 from ipyhlo.options import values
+
+# What an option can change: the MLIR passes, the lowering, XLA's compile, whether the run fails, or none of these.
+Effect = Literal["passes", "lowering", "xla", "outcome", "none"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Option:
     help: str
     enzyme: bool  # has an effect only through Enzyme
     live: bool  # can change without tracing again
+    effect: Effect
 
 
 def _option(
@@ -29,8 +33,9 @@ def _option(
     accepts: str = "",
     enzyme: bool = False,
     live: bool = True,
+    effect: Effect = "passes",
 ) -> Any:
-    option = Option(read, choices, accepts or ", ".join(choices), help, enzyme, live)
+    option = Option(read, choices, accepts or ", ".join(choices), help, enzyme, live, effect)
     return dataclasses.field(default=default, metadata={"option": option})
 
 
@@ -60,6 +65,7 @@ class Options:
         "Switch off MLIR passes, Enzyme patterns or XLA passes. "
         "A bare name means every pass of that name; hlo:cse and stablehlo:cse pick a stage.",
         accepts="names",
+        effect="xla",
     )
     no_nan: bool = _flag(False, "Let Enzyme assume that no value is NaN.", enzyme=True)
     all_finite: bool = _flag(False, "Let Enzyme assume that every value is finite.", enzyme=True)
@@ -83,27 +89,50 @@ class Options:
         values.or_auto(values.count(1024)),
         "Virtual devices in the worker, where the program does not say how many it needs.",
         accepts="auto, 1 to 1024",
+        effect="xla",
     )
-    fastmath: bool = _flag(False, "Use the backend's fast-math settings.")
+    fastmath: bool = _flag(False, "Use the backend's fast-math settings.", effect="xla")
     target: str = _choice(
-        "auto", "cpu", "a100", "h100", help="What to compile for. auto is the kernel's backend. A GPU need not exist."
+        "auto",
+        "cpu",
+        "a100",
+        "h100",
+        help="What to compile for. auto is the kernel's backend. A GPU need not exist.",
+        effect="xla",
     )
-    before_xla_optimizations: bool = _flag(False, "Make str(run) the HLO as XLA received it.")
-    donated_args: str = _choice("auto", "none", help="none ignores the function's donations.")
-    assert_nonallocating: bool = _flag(False, "Fail, naming the output, if one does not reuse a donated input.")
-    debug: bool = _flag(False, "Print source locations in the jaxpr and in MLIR.")
-    trace: str = _choice("auto", "call", "cell", help="Trace the cell's last call, or all of the cell.", live=False)
+    before_xla_optimizations: bool = _flag(False, "Make str(run) the HLO as XLA received it.", effect="none")
+    donated_args: str = _choice("auto", "none", help="none ignores the function's donations.", effect="lowering")
+    assert_nonallocating: bool = _flag(
+        False, "Fail, naming the output, if one does not reuse a donated input.", effect="outcome"
+    )
+    debug: bool = _flag(False, "Print source locations in the jaxpr and in MLIR.", effect="none")
+    trace: str = _choice(
+        "auto", "call", "cell", help="Trace the cell's last call, or all of the cell.", live=False, effect="none"
+    )
     timeout: float = _option(
-        600.0, values.seconds, "The limit for one MLIR pass, XLA compile or execution.", accepts="seconds"
+        600.0,
+        values.seconds,
+        "The limit for one MLIR pass, XLA compile or execution.",
+        accepts="seconds",
+        effect="none",
     )
     isolate: bool = _flag(
-        True, "Compile in a worker process. With false, a compiler crash kills the kernel.", live=False
+        True, "Compile in a worker process. With false, a compiler crash kills the kernel.", live=False, effect="none"
     )
     max_ops: int = _option(
-        500_000, values.count(10**12), "Refuse a program with more ops than this.", accepts="a number", live=False
+        500_000,
+        values.count(10**12),
+        "Refuse a program with more ops than this.",
+        accepts="a number",
+        live=False,
+        effect="none",
     )
     module: str = _option(
-        "", values.unquoted, "Which module of a dump folder to open. The default is the largest.", accepts="a name"
+        "",
+        values.unquoted,
+        "Which module of a dump folder to open. The default is the largest.",
+        accepts="a name",
+        effect="none",
     )
     xla_flags: tuple[tuple[str, bool | int | float | str], ...] = ()
 
@@ -158,6 +187,10 @@ def canonical(spelt: str) -> str:
     if name in REFUSED:
         raise OptionError(f"The Reactant option {name} has no meaning here: {REFUSED[name]} Leave it out.")
     raise OptionError(f"There is no option {spelt!r}.{did_you_mean(name, TABLE)}")
+
+
+def effect_of(name: str) -> Effect:
+    return TABLE[name].effect if name in TABLE else "xla"
 
 
 def _read(name: str, value: object) -> Any:

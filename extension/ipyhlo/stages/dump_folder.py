@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.options.table import STAGES
 from ipyhlo.stages.result import StageResult, Step
 from ipyhlo.stages.xla_log import unattributed
 from ipyhlo.tracing.program import Program
@@ -84,6 +85,8 @@ def _enclosing_pass(found: list[tuple[int, str, str, str, Path]], at: int, pipel
 
 
 class DumpFolder(Program):
+    stages = STAGES[2:]
+
     def __init__(self, folder: Path) -> None:
         self.modules = modules(folder)
         if not self.modules:
@@ -109,11 +112,10 @@ class DumpFolder(Program):
             f"The folder has no module {wanted!r}.{did_you_mean(wanted, labels)} It has {', '.join(labels[:20])}."
         )
 
-    def read(self, wanted: str) -> StageResult:
+    def read(self, module: Module) -> StageResult:
         def snapshot(raw: bytes) -> Snapshot:
             return Snapshot.of("hlo", raw.replace(b"\r\n", b"\n"))
 
-        module = self.module(wanted)
         initial, steps, _ = read_steps(module, snapshot)
         last = steps[-1]._after if steps else initial
         optimized = module.ending("after_optimizations.txt")

@@ -17,7 +17,7 @@ import numpy as np
 
 from ipyhlo import jax_private
 from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.options.table import Options
+from ipyhlo.options.table import STAGES, Options
 from ipyhlo.tracing.program import Lowering, Program, Value, default_platform, lowering_of, refuse_if_large
 
 
@@ -28,6 +28,8 @@ def is_array(value: object) -> bool:
 
 
 class TracedProgram(Program):
+    stages = STAGES
+
     def __init__(self, name: str, traced: Any, arrays: Sequence[Any] = (), names: Sequence[str] = ()) -> None:
         self.traced = traced
         self._lowered: list[Any] = []  # while these live, jax.jit reuses them

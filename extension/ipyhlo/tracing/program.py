@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ipyhlo import jax_private
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.snapshot import Blob, Snapshot
-from ipyhlo.options.table import Options
+from ipyhlo.options.table import STAGES, Options
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +70,8 @@ class Lowering:
 
 @dataclass(eq=False)
 class Program:
+    stages: ClassVar[tuple[str, ...]] = STAGES[1:]
+
     name: str
     parameters: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
