@@ -5,6 +5,7 @@ import shutil
 import time
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 import lab
@@ -224,6 +225,38 @@ def test_a_saved_notebook_is_small_and_readable_without_its_kernel(notebook, ser
     time.sleep(1)  # for the widget manager to give up on the model
     assert "Error displaying widget" not in opened.cell(2).inner_text()
     assert "Loading widget" not in opened.cell(2).inner_text()
+
+
+@pytest.mark.parametrize("app", ["lab", "notebook"])
+def test_every_kind_of_control_works_by_keyboard(notebook, app):
+    opened = notebook("traces = []", SINH, app=app)
+    opened.run_all()
+    explorer = opened.explorer()
+    for key, stage in (("Enter", "jaxpr"), ("Space", "StableHLO")):
+        tab = explorer.root.get_by_role("tab", name=stage)
+        tab.press(key)
+        expect(tab).to_have_attribute("aria-selected", "true")
+    more = explorer.root.get_by_role("button", name="more…")
+    more.press("Enter")
+    expect(more).to_have_attribute("aria-expanded", "true")
+    explorer.option("fastmath").press("Space")
+    explorer.wait_for_cell("%%code_hlo fastmath=true")
+    explorer.option("optimize").press("ArrowDown")
+    explorer.wait_for_cell("%%code_hlo optimize=false fastmath=true")
+    expect(explorer.option("optimize")).to_be_focused()
+    explorer.option("timeout").fill("99")
+    explorer.option("timeout").press("Enter")
+    explorer.wait_for_cell("%%code_hlo optimize=false fastmath=true timeout=99")
+
+    # The notebook's keys for deleting and adding cells stay out, and its key for saving still works.
+    cells = opened.page.locator(".jp-Notebook .jp-Cell")
+    count = cells.count()
+    for control in (more, explorer.option("fastmath"), explorer.code.locator(".ih-pane").last, explorer.root):
+        for key in "dda":
+            control.press(key)
+            assert cells.count() == count
+    more.press("Control+s")
+    opened.page.wait_for_function("() => !jupyterapp.shell.currentWidget.context.model.dirty")
 
 
 def test_notebook_7_in_a_narrow_window(notebook):

@@ -25,21 +25,27 @@ function mount(parent: HTMLElement, store: Store): () => void {
     Escape: () => step.pick(),
   };
   const onkeydown = (event: KeyboardEvent) => {
-    const isTyping = (event.target as Element).matches("select, input:not([type=checkbox])");
-    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !keys[event.key]) return;
-    event.preventDefault();
+    const target = event.composedPath()[0];
+    if (!(target instanceof Element) || !root.contains(target)) return;
+    const isTyping = target.matches("select, input:not([type=checkbox])");
+    const runsTheCell = event.shiftKey && event.key === "Enter" && !isTyping;
+    if (event.ctrlKey || event.metaKey || event.altKey || runsTheCell) return;
     event.stopPropagation();
+    if (isTyping || !keys[event.key]) return;
+    event.preventDefault();
     keys[event.key]();
   };
   const root = h(
     "div",
-    // The data attribute keeps JupyterLab's single-key shortcuts, such as d d, from firing in here.
-    { class: "ipyhlo", tabindex: 0, "aria-label": "ipyhlo explorer", "data-lm-suppress-shortcuts": true, onkeydown },
+    { class: "ipyhlo", tabindex: 0, "aria-label": "ipyhlo explorer" },
     toolbar.element,
     h("div", "ih-body", passes.element, step.element),
     panels.element,
   );
   parent.append(root);
+  // The notebook's single-key shortcuts, such as d d, match any focused element inside a cell. Notebook 7 catches them
+  // on the document, before they reach us, so only a listener on the window can keep them out.
+  window.addEventListener("keydown", onkeydown, true);
 
   let drawnFor: unknown[] = [];
   const draw: Record<Topic, () => void> = {
@@ -55,7 +61,11 @@ function mount(parent: HTMLElement, store: Store): () => void {
   };
   for (const part of Object.values(draw)) part();
   new ResizeObserver(() => passes.reveal()).observe(passes.element);
-  return store.listen((topic) => draw[topic]());
+  const stopListening = store.listen((topic) => draw[topic]());
+  return () => {
+    stopListening();
+    window.removeEventListener("keydown", onkeydown, true);
+  };
 }
 
 /** One store serves all of a widget's views, so the reader's place outlasts a redraw of the output. */

@@ -6,11 +6,6 @@ import { STAGE_LABELS, type Store } from "./store";
 
 const ALWAYS_SHOWN = ["optimize", "legalize_chlo_to_stablehlo", "no_nan", "fastmath", "module"];
 
-/** JupyterLab cancels the keydown of Enter, and with it the change event. Leaving the field fires that instead. */
-function commitOnEnter(field: HTMLElement): void {
-  field.onkeyup = ({ key }) => key === "Enter" && field.closest<HTMLElement>(".ipyhlo")?.focus({ preventScroll: true });
-}
-
 export class Toolbar {
   private readonly head = h("div", "ih-head");
   private readonly controls = h("div", "ih-controls");
@@ -75,7 +70,6 @@ export class Toolbar {
       ? h("select", common, ...[...new Set([...choices, value])].map(option))
       : h("input", { ...common, type: "text", value, size: name === "excluded_passes" ? 28 : 5 });
     field.onchange = () => set(field.value);
-    commitOnEnter(field);
     return h("label", { title }, name, field);
   }
 
@@ -84,7 +78,6 @@ export class Toolbar {
     const value = Object.entries(flags).map((pair) => pair.join("="));
     const disabled = !this.store.backend.live;
     const field = h("input", { type: "text", "data-id": "flags", size: 40, value: value.join(" "), disabled });
-    commitOnEnter(field);
     field.placeholder = "xla_name=value …";
     field.onchange = () => {
       const changes: Overrides = Object.fromEntries(Object.keys(flags).map((name) => [name, null]));
