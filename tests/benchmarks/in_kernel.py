@@ -1,8 +1,11 @@
 """Benchmarks that need no browser. Each yields a name, a measurement, its baseline, and the target for their ratio."""
 
+import contextlib
 import difflib
 import gc
+import itertools
 import re
+import signal
 import time
 import tracemalloc
 
@@ -18,12 +21,17 @@ from ipyhlo.ir import snapshot
 from ipyhlo.stages.result import results
 from ipyhlo.worker import client, enzyme, mlir, rewrites
 
+DIFFLIB_PATIENCE = 10  # times our own time; it can take hours on the larger model
+
 
 def timed(function):
+    forget()
     gc.collect()
     start = time.perf_counter()
     result = function()
-    return time.perf_counter() - start, result
+    seconds = time.perf_counter() - start
+    del result  # freeing an executable is no part of compiling it
+    return seconds
 
 
 def forget():
@@ -33,7 +41,7 @@ def forget():
 
 def best(repeats, *functions):
     """Alternate the functions, so that a busy moment costs both alike, and take each one's best time."""
-    rounds = [[(forget(), timed(function)[0])[1] for function in functions] for _ in range(repeats)]
+    rounds = [[timed(function) for function in functions] for _ in range(repeats)]
     return [min(times) for times in zip(*rounds)]
 
 
@@ -51,8 +59,35 @@ def in_one_go(lowered, passes):
     return str(module)
 
 
+def listed_and_costed(traced):
+    """The worker goes on to work out the cost figures. Waiting for that keeps it out of the baseline's time."""
+    run = ipyhlo.code_ir(traced)
+    return run.steps("hlo"), run.cost
+
+
 def masked(text):
     return [re.sub(r"%[\w.#-]+|, metadata=\{.*\}", "%", line) for line in text.splitlines()]
+
+
+def with_difflib(pairs, most_seconds):
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, stop)
+    with contextlib.suppress(TimeoutError):
+        signal.setitimer(signal.ITIMER_REAL, most_seconds)
+        for before, after in pairs:
+            difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def diffing(name, steps, repeats):
+    """Consecutive steps, from compressed text on our side, and from lines that are already masked on difflib's."""
+    pairs = list(itertools.pairwise([masked(steps[0].before), *(masked(step.after) for step in steps)]))
+    [ours] = best(repeats, lambda: [bool(step.diff()) for step in steps])
+    limit = DIFFLIB_PATIENCE * ours
+    [plain] = best(repeats, lambda: with_difflib(pairs, limit))
+    return f"{name} / difflib{', cut short' * (plain >= limit)}", ours, plain, 0.25
 
 
 def on_gpt2(layers):
@@ -68,9 +103,7 @@ def on_gpt2(layers):
 
     # Both sides start from a fresh trace, and neither is charged for it.
     traces = [traced() for _ in range(4 * repeats + 1)]
-    ours, plain = best(
-        repeats, lambda: ipyhlo.code_ir(traces.pop()).steps("hlo"), lambda: traces.pop().lower().compile()
-    )
+    ours, plain = best(repeats, lambda: listed_and_costed(traces.pop()), lambda: traces.pop().lower().compile())
     yield f"{label} all XLA steps / lower().compile()", ours, plain, 1.4
     ours, plain = best(
         repeats,
@@ -94,15 +127,11 @@ def on_gpt2(layers):
     run.with_options(debug=True).with_options(debug=False).steps("hlo")
     yield f"{label} compiles on returning to a toggle / one", client.XLA.calls - calls, 1, 0
 
-    diffs = {"cse": run.with_options(optimize="cse").steps()[0]}
-    if layers <= 12:  # difflib is quadratic or worse, and too slow for the larger model's HLO
-        diffs["algsimp"] = next(step for step in steps if step.name == "algsimp" and step.changed)
-    for name, step in diffs.items():
-        a, b = masked(step.before), masked(step.after)
-        ours, plain = best(
-            repeats, step.diff, lambda a=a, b=b: difflib.SequenceMatcher(None, a, b, False).get_opcodes()
-        )
-        yield f"{label} diff of {name}, with parsing / difflib", ours, plain, 0.25
+    changing = [step for step in steps if step.changed]
+    yield diffing(f"{label} diff of cse", run.with_options(optimize="cse").steps(), repeats)
+    yield diffing(f"{label} diff of algsimp", [next(s for s in changing if s.name == "algsimp")], repeats)
+    if layers <= 12:
+        yield diffing(f"{label} diffs of all XLA steps", changing, 1)
 
 
 def on_small_programs():
