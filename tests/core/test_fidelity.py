@@ -71,7 +71,10 @@ def test_hlo_and_result_are_those_of_jit(name):
     run = ipyhlo.code_xla(function)(*arguments)
     lowered = jax.jit(function).lower(*arguments)
     normal = without_frames if name in ("linen", "pallas") else str
-    assert normal(run.text("hlo")) == normal(lowered.compile().as_text())
+    compiled = lowered.compile()
+    assert normal(run.text("hlo")) == normal(compiled.as_text())
+    assert run.cost.flops == max(compiled.cost_analysis().get("flops", 0), 0)
+    assert run.cost.temporary_bytes == compiled.memory_analysis().temp_size_in_bytes
     assert run.text("stablehlo") == lowered.as_text()
     assert_same(run.execute(), jax.jit(function)(*arguments))
 

@@ -96,9 +96,8 @@ def _require_enzyme(options: Options) -> None:
     asked = [name for name, value in options.differences(Options()).items() if value and name in TABLE]
     for name in asked:
         if TABLE[name].enzyme or (name == "optimize" and options.optimize == "enzyme"):
-            raise OptionError(
-                f"{'optimize=enzyme' if name == 'optimize' else name} needs Enzyme. {enzyme.NOT_INSTALLED}"
-            )
+            what = "optimize=enzyme" if name == "optimize" else name
+            raise OptionError(f"{what} needs Enzyme. {enzyme.NOT_INSTALLED}")
 
 
 def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
