@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import queue
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from ipyhlo.errors import Cancelled
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -67,3 +72,53 @@ def holding(lock: threading.Lock | threading.RLock) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+class Task(Generic[T]):
+    """Work on a thread of its own, which may offer a draft of its result before it ends.
+
+    Whoever waits for it sees its progress, and stops it by being stopped.
+    """
+
+    def __init__(self, work: Callable[[Callable[[T], None]], T]) -> None:
+        self.draft: T | None = None
+        self._result: Future[T] = Future()
+        self._news: queue.SimpleQueue[str] = queue.SimpleQueue()  # progress, or "" to wake the waiter
+        self._watcher = Watcher(self._news.put)
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True, name="ipyhlo-task")
+        self._thread.start()
+
+    def _run(self, work: Callable[[Callable[[T], None]], T]) -> None:
+        try:
+            with watching(self._watcher):
+                self._result.set_result(work(self._offer))
+        except BaseException as error:
+            self._result.set_exception(error)
+        self._news.put("")
+
+    def _offer(self, draft: T) -> None:
+        self.draft = self.draft or draft
+        self._news.put("")
+
+    @property
+    def is_done(self) -> bool:
+        return self._result.done()
+
+    @property
+    def was_stopped(self) -> bool:
+        return self._watcher.stop.is_set() or (self.is_done and self._result.exception() is not None)
+
+    def wait(self, for_draft: bool = False) -> T:
+        try:
+            while not self.is_done:
+                if for_draft and self.draft:
+                    return self.draft
+                with contextlib.suppress(queue.Empty):
+                    if message := self._news.get(timeout=0.05):
+                        report(message)
+                check()
+        except BaseException:
+            self._watcher.stop.set()
+            self._thread.join(5)
+            raise
+        return self._result.result()

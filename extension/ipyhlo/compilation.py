@@ -37,6 +37,7 @@ class Compilation:
         self.program, self.entry, self._trial = program, entry, trial
         self._results: dict[str, StageResult] = {}
         self._locks = {stage: threading.RLock() for stage in STAGES}
+        self._compiling: activity.Task[StageResult] | None = None  # the hlo stage, once a draft was asked for
         self.options = options
         self._check()
 
@@ -98,9 +99,9 @@ class Compilation:
         return names + (["code_mhlo"] if self.entry.name == "code_mhlo" else [])
 
     def open(self) -> None:
-        """Compute what the user asked to see, or to have asserted."""
+        """Compute what the user asked to see, or to have asserted, and finish what they have a draft of."""
         self.stage(self.opening_stage)
-        if self.options.assert_nonallocating:
+        if self.options.assert_nonallocating or self._compiling:
             self.stage("hlo")
 
     def computed(self, stage: str) -> StageResult | None:
@@ -119,6 +120,22 @@ class Compilation:
                 self._results[name] = result
         return self._results[name]
 
+    def draft(self, name: str) -> StageResult:
+        """A stage as soon as it has all its steps. Until `computed` has it, code generation may still fail."""
+        if stage_named(name) == "hlo" and self._can_draft:
+            with activity.holding(self._locks["hlo"]):
+                if not self.computed("hlo") and not self._failure_before("hlo"):
+                    if not self._compiling or (self._compiling.was_stopped and not self._compiling.draft):
+                        self._compiling = activity.Task(functools.partial(hlo.run, self.job, self.options))
+                    draft = self._compiling.draft or self._compiling.wait(for_draft=True)
+                    if not self._compiling.is_done or self._compiling.was_stopped:
+                        return draft
+        return self.stage(name)
+
+    @property
+    def _can_draft(self) -> bool:
+        return self.options.isolate and not self.options.debug and not self.is_read_only
+
     def final(self, stage: str) -> Snapshot:
         result = self.stage(stage)
         if result.final is None:
@@ -136,11 +153,11 @@ class Compilation:
             return StageResult(None, (Step("trace", stage, 0.0, Snapshot.of("jaxpr", ""), jaxpr, "", False),), jaxpr)
         if stage == "stablehlo":
             return self._stablehlo()
-        previous = "stablehlo" if stage == "hlo" else "hlo"
-        if (stage != "hlo" or self._runs_mlir) and (failure := self.stage(previous).failure):
+        if failure := self._failure_before(stage):
             return StageResult(failure=failure)
         if stage == "hlo":
-            result = hlo.run(self.job, self.options)
+            task = self._compiling
+            result = task.wait() if task and not task.was_stopped else hlo.run(self.job, self.options)
         else:
             result = kernels.run(stage, self.job, self.final("hlo"), self.options)
         if result.failure:
@@ -148,6 +165,11 @@ class Compilation:
             options = {name: given[name] for name in given if effect_of(name) == "xla" or name == "timeout"}
             return self._with_reproducer(result, stage, self.final("stablehlo"), options)
         return self._asserting_no_allocation(result) if stage == "hlo" and self.options.assert_nonallocating else result
+
+    def _failure_before(self, stage: str) -> Failure | None:
+        if stage != "hlo":
+            return self.stage("hlo").failure
+        return self.stage("stablehlo").failure if self._runs_mlir else None
 
     def _stablehlo(self) -> StageResult:
         try:

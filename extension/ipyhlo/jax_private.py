@@ -30,6 +30,8 @@ try:
 except ImportError:
     _hlo = _jax
 
+DUMPS_SORT_CONFIGS = jax.__version_info__ >= (0, 12)
+
 # Ops are located at the user's frames, as they would be under plain jax.jit.
 for _package in PACKAGES:
     if (_spec := importlib.util.find_spec(_package)) and _spec.origin:

@@ -44,7 +44,7 @@ class Run:
 
     def steps(self, stage: str | None = None) -> list[Step]:
         """The passes of a stage that ran, in order."""
-        return list(self._compilation.stage(stage or self._compilation.opening_stage).steps)
+        return list(self._compilation.draft(stage or self._compilation.opening_stage).steps)
 
     def with_options(self, **options: Any) -> Run:
         """A new run of the same trace, with some options changed."""

@@ -59,10 +59,18 @@ def in_one_go(lowered, passes):
     return str(module)
 
 
-def listed_and_costed(traced):
-    """The worker goes on to work out the cost figures. Waiting for that keeps it out of the baseline's time."""
+def through_xla(traced):
+    """The seconds until the steps are listed, and until the compile has ended."""
+    forget()
+    gc.collect()
+    start = time.perf_counter()
     run = ipyhlo.code_ir(traced)
-    return run.steps("hlo"), run.cost
+    run.steps("hlo")
+    listed = time.perf_counter() - start
+    run.text("hlo")
+    ended = time.perf_counter() - start
+    assert run.cost.flops  # the worker goes on to work this out, which must not slow the baseline
+    return listed, ended
 
 
 def masked(text):
@@ -103,8 +111,10 @@ def on_gpt2(layers):
 
     # Both sides start from a fresh trace, and neither is charged for it.
     traces = [traced() for _ in range(4 * repeats + 1)]
-    ours, plain = best(repeats, lambda: listed_and_costed(traces.pop()), lambda: traces.pop().lower().compile())
-    yield f"{label} all XLA steps / lower().compile()", ours, plain, 1.4
+    rounds = [(*through_xla(traces.pop()), timed(lambda: traces.pop().lower().compile())) for _ in range(repeats)]
+    listed, ended, plain = map(min, zip(*rounds))
+    yield f"{label} all XLA steps listed / lower().compile()", listed, plain, 1.4
+    yield f"{label} ...and code generated / lower().compile()", ended, plain, None
     ours, plain = best(
         repeats,
         lambda: ipyhlo.code_ir(traces.pop(), optimize=True).steps(),
@@ -116,6 +126,7 @@ def on_gpt2(layers):
     run = ipyhlo.code_ir(traces.pop())
     gc.collect()
     tracemalloc.start()
+    run.text("hlo")
     steps = run.steps("hlo")
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]

@@ -15,8 +15,8 @@ def main():
     parser.add_argument("--only", choices=["kernel", "browser"])
     chosen = parser.parse_args()
     groups = []
-    if chosen.only != "browser":
-        groups += [*(in_kernel.on_gpt2(layers) for layers in chosen.layers), in_kernel.on_small_programs()]
+    if chosen.only != "browser":  # small programs first, since what a large one leaves in memory would hide a leak
+        groups += [in_kernel.on_small_programs(), *(in_kernel.on_gpt2(layers) for layers in chosen.layers)]
     if chosen.only != "kernel":
         groups.append(in_browser.measure())
     for group in groups:

@@ -205,6 +205,20 @@ def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
     expect(opened.cell(3)).to_contain_text("kept/None")
 
 
+def test_a_failure_after_the_pass_list_has_been_shown_appears_too(notebook):
+    opened = notebook(
+        f"import sys; sys.path.append({str(ROOT / 'tests')!r}); import gpt2; step, arguments = gpt2.train_step(1)",
+        "%%code_hlo optimize=false\nloss, weights = step(*arguments)\n"
+        "jax.ffi.ffi_call('absent', jax.ShapeDtypeStruct((), 'float32'))(loss), weights",
+    )
+    opened.run_all()
+    explorer = opened.explorer()
+    explorer.tab("XLA")
+    explorer.select("fusion")
+    expect(explorer.notices).to_contain_text("code generation failed")
+    expect(explorer.selected).to_have_text("fusion")
+
+
 def test_a_saved_notebook_is_small_and_readable_without_its_kernel(notebook, server):
     opened = notebook("traces = []", SINH, "import os; print('pid', os.getpid())")
     opened.run_all()

@@ -119,6 +119,20 @@ def test_nothing_outlives_the_kernel(tmp_path, ending):
     assert os.listdir(tmp_path) == ["spinning"]
 
 
+def test_nothing_outlives_a_kernel_that_exits_during_code_generation(tmp_path):
+    kernel = python(
+        """
+        import gpt2, ipyhlo
+        step, arguments = gpt2.train_step(1)
+        print(len(ipyhlo.code_xla(step)(*arguments).steps()) > 100)
+        """,
+        TMPDIR=str(tmp_path),
+        PYTHONPATH=str(ROOT / "tests"),
+    )
+    assert kernel.communicate()[0] == "True\n"
+    assert os.listdir(tmp_path) == []
+
+
 def test_caches_and_xla_flags_do_not_disturb_the_pass_list(tmp_path):
     flags = f"--xla_dump_to={tmp_path}/mine --xla_dump_hlo_module_re=nothing --xla_dump_hlo_as_html"
     kernel = python(

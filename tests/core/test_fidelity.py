@@ -75,6 +75,7 @@ def test_hlo_and_result_are_those_of_jit(name):
     assert normal(run.text("hlo")) == normal(compiled.as_text())
     assert run.cost.flops == max(compiled.cost_analysis().get("flops", 0), 0)
     assert run.cost.temporary_bytes == compiled.memory_analysis().temp_size_in_bytes
+    assert "(executable)" not in names(run.steps())
     assert run.text("stablehlo") == lowered.as_text()
     assert_same(run.execute(), jax.jit(function)(*arguments))
 

@@ -81,7 +81,11 @@ function widget() {
       };
       showProgress();
       model.on("change:busy", showProgress);
-      model.on("change:start", () => store.touched || store.accept(model.get("start") as View));
+      model.on("change:start", () => {
+        const start = model.get("start") as View;
+        if (store.touched) store.complete(start);
+        else store.accept(start);
+      });
     },
     render: ({ el }: { el: HTMLElement }) => mount(el, store),
   };

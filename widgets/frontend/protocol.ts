@@ -42,6 +42,8 @@ export interface Row {
 
 export interface View {
   stage: string;
+  /** XLA has run all its passes, and is still generating code. */
+  isDraft: boolean;
   rows: Row[];
   inputOps: Record<string, number>;
   values: Record<string, string>;
@@ -108,6 +110,7 @@ export type Cost = [string, string][];
 
 export interface Answers {
   view: View;
+  draft: View;
   document: Doc;
   diff: Diff;
   graph: { svg: string; note: string };

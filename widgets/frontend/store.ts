@@ -170,15 +170,20 @@ export class Store {
     this.touched = true;
     this.wantedStage = stage;
     this.error = "";
-    if (options !== this.options) for (const task of ["insights", "rewrites", "analysis"]) this.cancel(task);
+    if (options !== this.options) for (const task of ["insights", "rewrites", "analysis", "rest"]) this.cancel(task);
     try {
-      const view = await this.ask("view", "view", { stage, options }, `Compiling to ${STAGE_LABELS[stage]}`);
+      const kind = this.backend.live ? "draft" : "view";
+      const view = await this.ask("view", kind, { stage, options }, `Compiling to ${STAGE_LABELS[stage]}`);
       if (options !== this.options) {
         this.previous = this.options;
         this.options = options;
         this.insights = undefined;
       }
       this.accept(view);
+      if (view.isDraft) {
+        const rest = this.ask("rest", "view", { stage, options }, "XLA: generating code");
+        rest.then((whole) => this.complete(whole), this.fail);
+      }
       return true;
     } catch (error) {
       this.wanted = this.options;
@@ -186,6 +191,16 @@ export class Store {
       this.fail(error as Error);
       this.tell("view");
       return false;
+    }
+  }
+
+  /** The whole view differs from its draft only if code generation failed, so otherwise the reader is left alone. */
+  complete(whole: View): void {
+    if (!whole.failure || whole.cell !== this.view.cell) return;
+    if (whole.stage === this.view.stage) this.accept(whole);
+    else {
+      this.view.failure = whole.failure;
+      this.tell("status");
     }
   }
 

@@ -22,6 +22,8 @@ _STATIC = Path(__file__).parent / "static"
 _PLAIN_BYTES = 100_000  # a larger answer travels compressed
 # Stopping a compile costs a new worker, so one that is merely outdated gets this long to finish.
 _GRACE_SECONDS = 1.5
+# For a view that a busy cell sends. If the browser started XLA too, that would carry on after an interrupt of the cell.
+LEFT_TO_THE_CELL = {"isSmall": False, "isDraft": False}
 
 
 class Explorer(anywidget.AnyWidget):
@@ -33,8 +35,7 @@ class Explorer(anywidget.AnyWidget):
     busy = traitlets.Unicode().tag(sync=True)  # progress of the cell's own compile
 
     def __init__(self, session: Session, stage: str, is_compiling: bool) -> None:
-        # If the browser started XLA too, that would carry on after the user had interrupted the cell.
-        start = session.view(stage) | ({"isSmall": False} if is_compiling else {})
+        start = session.view(stage) | (LEFT_TO_THE_CELL if is_compiling else {})
         super().__init__(about=session.about(), start=start)
         self._session = session
         self._stops: dict[str, threading.Event] = {}

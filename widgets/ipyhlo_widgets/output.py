@@ -13,7 +13,7 @@ from ipyhlo import activity
 from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import static_view
-from ipyhlo_widgets.explorer import Explorer
+from ipyhlo_widgets.explorer import LEFT_TO_THE_CELL, Explorer
 from ipyhlo_widgets.progress import reporting
 from ipyhlo_widgets.session import Session
 
@@ -74,6 +74,8 @@ def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
         explorer.busy = "XLA: starting"
         try:
             with reporting(lambda text: setattr(explorer, "busy", text), explorer.stop_cell):
+                if (draft := session.draft(stage))["isDraft"]:
+                    explorer.start = draft | LEFT_TO_THE_CELL
                 compilation.open()
                 explorer.start = session.view(stage)
         finally:

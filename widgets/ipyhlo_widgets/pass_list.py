@@ -9,7 +9,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.passes.pipeline import pattern_name
 from ipyhlo.passes.plan import excluded_in
-from ipyhlo.stages.result import Step
+from ipyhlo.stages.result import StageResult, Step
 from ipyhlo_widgets import explanations
 from ipyhlo_widgets.documents import Json
 
@@ -59,9 +59,10 @@ def _end_row(kind: str, name: str, help_: str, before: Snapshot, after: Snapshot
     }
 
 
-def rows(compilation: Compilation, stage: str, name_of: NameOf, xla_order: list[str]) -> list[Json]:
+def rows(
+    compilation: Compilation, stage: str, result: StageResult, name_of: NameOf, xla_order: list[str]
+) -> list[Json]:
     """`xla_order` remembers where XLA's passes stood, so that one which is switched off keeps its place."""
-    result = compilation.stage(stage)
     listed = [step_row(step, at, name_of) for at, step in enumerate(result.steps)]
     if result.initial is None:
         if result.final and not listed:

@@ -22,7 +22,7 @@ from ipyhlo.ir.model import Source
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import TABLE, spelling, spelt_out
 from ipyhlo.passes import pipeline, plan
-from ipyhlo.stages.result import Step
+from ipyhlo.stages.result import StageResult, Step
 from ipyhlo.versions import versions
 from ipyhlo.worker import enzyme, gpus
 from ipyhlo.worker.xla import Cost
@@ -31,6 +31,7 @@ from ipyhlo_widgets.documents import Json
 
 QUESTIONS = (
     "view",
+    "draft",
     "document",
     "diff",
     "graph",
@@ -105,8 +106,16 @@ class Session:
 
     def view(self, stage: str, options: Json | None = None) -> Json:
         compilation = self.compilation(options)
-        chosen, result = compilation.options, compilation.stage(stage)
-        rows = pass_list.rows(compilation, stage, self._namer(compilation), self._xla_order)
+        return self._view(compilation, stage, compilation.stage(stage))
+
+    def draft(self, stage: str, options: Json | None = None) -> Json:
+        """The view as soon as it has all its rows. If `isDraft`, ask for the view too, since it may have a failure."""
+        compilation = self.compilation(options)
+        return self._view(compilation, stage, compilation.draft(stage))
+
+    def _view(self, compilation: Compilation, stage: str, result: StageResult) -> Json:
+        chosen = compilation.options
+        rows = pass_list.rows(compilation, stage, result, self._namer(compilation), self._xla_order)
         lowered = compilation.computed("stablehlo") or compilation.computed("jaxpr")
         values = {name: spelling(getattr(chosen, name)) for name in TABLE}
         if isinstance(compilation, DumpedCompilation):
@@ -114,6 +123,7 @@ class Session:
         failure = result.failure or compilation.failure
         return {
             "stage": stage,
+            "isDraft": result is not compilation.computed(stage),
             "rows": rows,
             "inputOps": result.initial.op_counts if result.initial else {},
             "values": values,

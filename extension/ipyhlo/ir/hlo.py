@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import math
 import re
 from collections import Counter
@@ -16,6 +18,7 @@ _COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
 METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
 _VALUE = re.compile(r"(%[\w.-]+)")
 _ARRAY = re.compile(r"\b(pred|[a-z]+\d+\w*)\[([\d,<=]*)\]")
+_CONFIG = re.compile(rb", backend_config=(\{.*\})$", re.MULTILINE)
 _TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 
 
@@ -63,6 +66,21 @@ def parse(text: str) -> Listing:
         elif line in _TABLES or (listing.tables and not computations):
             listing.tables = [(listing.tables[0][0] if listing.tables else number, number + 1)]
     return listing
+
+
+def with_sorted_configs(raw: bytes) -> bytes:
+    """jax 0.10 sorts the keys of a backend_config in the final HLO but not in dumps, which would show as a change."""
+
+    @functools.cache
+    def sorted_(config: bytes) -> bytes:
+        try:
+            value = json.loads(config)
+        except ValueError:
+            return config
+        as_is, in_order = (json.dumps(value, separators=(",", ":"), sort_keys=sort).encode() for sort in (False, True))
+        return in_order if as_is == config else config
+
+    return _CONFIG.sub(lambda found: b", backend_config=" + sorted_(found[1]), raw)
 
 
 def arrays(type_: str) -> list[tuple[str, tuple[int, ...]]]:

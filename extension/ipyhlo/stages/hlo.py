@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ipyhlo import activity
+from ipyhlo import activity, jax_private
+from ipyhlo.ir import hlo as hlo_text
 from ipyhlo.ir.snapshot import Blob, Snapshot
 from ipyhlo.options.table import Options
 from ipyhlo.stages import dump_folder, jobs, xla_log
@@ -18,6 +20,7 @@ from ipyhlo.stages.result import Failure, StageResult, Step, results
 from ipyhlo.worker import client, xla
 from ipyhlo.worker.xla import Job
 
+_LARGE_BYTES = 100_000  # of HLO; with less, generating code is too quick to be worth showing a draft
 seen_names: set[str] = set()  # of every pass and pipeline that XLA has run for this kernel
 
 
@@ -30,20 +33,23 @@ def dump_space() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def run(job: Job, options: Options) -> StageResult:
+def run(job: Job, options: Options, offer: Callable[[StageResult], None] = lambda _: None) -> StageResult:
+    """For a large program on CPU, `offer` gets the steps while XLA is still generating code, which may yet fail."""
     if cached := results.get(("hlo", job, options.isolate)):
         return cached
-    with dump_space() as folder:
-        result = _compile(job, options, folder, quick=job.target == "cpu")
+    result = _compile(job, options, offer, quick=job.target == "cpu")
     return result if result.failure else results.put(("hlo", job, options.isolate), result)
 
 
-def _compile(job: Job, options: Options, folder: Path, quick: bool) -> StageResult:
+def _compile(job: Job, options: Options, offer: Callable[[StageResult], None], quick: bool) -> StageResult:
     long_name = xla.long_name(job.module.text)
 
     def snapshot(raw: bytes) -> Snapshot:
         named = raw.replace(xla.STAND_IN_NAME.encode(), long_name.encode(), 1) if long_name else raw
         return Snapshot.of("hlo", named)
+
+    def dump(raw: bytes) -> Snapshot:
+        return snapshot(raw if jax_private.DUMPS_SORT_CONFIGS else hlo_text.with_sorted_configs(raw))
 
     def take(prefix: str) -> Snapshot | None:
         """Dumps are compressed and deleted while XLA works on, since a large model's would fill gigabytes."""
@@ -52,8 +58,16 @@ def _compile(job: Job, options: Options, folder: Path, quick: bool) -> StageResu
             if name.startswith(prefix):
                 raw = (folder / name).read_bytes()
                 (folder / name).unlink()
-                return snapshot(raw)
+                return dump(raw)
         return None
+
+    def on_log(line: str) -> None:
+        was_complete = log.is_complete
+        log.feed(line)
+        if log.is_complete and not was_complete:
+            activity.report("XLA: generating code")
+            if log.current and log.current.blob.size >= _LARGE_BYTES:
+                offer(dataclasses.replace(_listed(log.initial, log.steps, log, job), final=log.current))
 
     log = xla_log.PassLog(take, lambda name: activity.report(f"XLA: {name} ({len(log.steps)} passes so far)"))
     activity.report("XLA: starting")
@@ -61,32 +75,32 @@ def _compile(job: Job, options: Options, folder: Path, quick: bool) -> StageResu
     # the dumps must name every pass.
     passes = ".*" if options.isolate else ".+"
     stopped, text, seconds = None, Blob.of(""), 0.0
-    try:
-        text, seconds = jobs.lane(job).call(
-            options, xla.compile_and_dump, job, str(folder), passes, "", quick, on_log=log.feed
-        )
-        log.flush()
-    except client.Stopped as error:
-        stopped = error
+    with dump_space() as folder:
+        try:
+            arguments = (job, str(folder), passes, "", quick)
+            text, seconds = jobs.lane(job).call(options, xla.compile_and_dump, *arguments, on_log=on_log)
+            log.flush()
+        except client.Stopped as error:
+            stopped = error
+        initial, steps, running = log.initial, log.steps, log.running
+        if not options.isolate and (modules := dump_folder.modules(folder)):
+            initial, steps, running = dump_folder.read_steps(max(modules, key=lambda m: m.size), dump, timed=True)
 
-    initial, steps, running = log.initial, log.steps, log.running
-    if not options.isolate and (modules := dump_folder.modules(folder)):
-        initial, steps, running = dump_folder.read_steps(max(modules, key=lambda m: m.size), snapshot, timed=True)
+    result = _listed(initial, steps, log, job)
+    if stopped and quick and result.steps and not running and stopped.how != "timeout":
+        return _compile(job, options, offer, quick=False)  # a failure counts only under the settings that jax.jit uses
+    if stopped:
+        name = running or ("code generation" if result.steps else "conversion to HLO")
+        return dataclasses.replace(result, failure=Failure(name, str(stopped)))
+    final = snapshot(text.raw)
+    last = result.steps[-1]._after if result.steps else initial or final
+    extra = () if last == final else (Step("(executable)", "hlo", 0.0, last, final, _switchable=False),)
+    return StageResult(initial or final, result.steps + extra, final if extra else last, None, result.warnings, seconds)
+
+
+def _listed(initial: Snapshot | None, steps: list[Step], log: xla_log.PassLog, job: Job) -> StageResult:
     seen_names.update(log.names, (step.name for step in steps if step._switchable))
     # From jax 0.12, XLA logs a pass before it finds that the pass is disabled.
     skipped = [step.name in job.disabled and not step.changed for step in steps]
     warnings = tuple((message, at - sum(skipped[:at])) for message, at in log.warnings)
-    steps = [step for step, is_skipped in zip(steps, skipped) if not is_skipped]
-    if stopped and quick and steps and not running and stopped.how != "timeout":
-        with dump_space() as fresh:  # code generation failed, but not under the settings that jax.jit would use
-            return _compile(job, options, fresh, quick=False)
-    if stopped:
-        name = running or ("code generation" if steps else "conversion to HLO")
-        return StageResult(initial, tuple(steps), failure=Failure(name, str(stopped)), warnings=warnings)
-
-    final = snapshot(text.raw)
-    last = steps[-1]._after if steps else initial or final
-    if last != final:
-        steps.append(Step("(executable)", "hlo", 0.0, last, final, _switchable=False))
-    final = steps[-1]._after if steps else final
-    return StageResult(initial or final, tuple(steps), final, None, warnings, seconds)
+    return StageResult(initial, tuple(step for step, off in zip(steps, skipped) if not off), warnings=warnings)

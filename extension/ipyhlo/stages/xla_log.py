@@ -47,6 +47,7 @@ class PassLog:
         self.steps: list[Step] = []
         self.warnings: list[tuple[str, int]] = []
         self.names: set[str] = set()  # all that xla_disable_hlo_passes would accept
+        self.is_complete = False  # XLA's CPU backend has run its last pass, and is generating code
         self._module = self._thread = ""
         self._stack: list[_Running] = []
         self._pipelines: dict[int, tuple[str, bool]] = {}  # by depth: the name, and whether it is over our module
@@ -66,6 +67,9 @@ class PassLog:
         dump = _DUMP.match(message)
         if dump and not self._module:
             self._module, self._thread = dump[2], thread
+        if f".{self._module}.cpu_after_optimizations.txt to " in message:
+            self.flush()
+            self.is_complete = True
         if thread != self._thread:
             return
         self.flush()

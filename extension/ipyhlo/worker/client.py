@@ -43,9 +43,12 @@ class _Janitor:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._scratch = ""
+        self._is_finished = False
 
     def scratch(self) -> str:
         with self._lock:
+            if self._is_finished:  # a thread that was compiling must not start a new worker or folder
+                raise Cancelled("Python is exiting.")
             if self._process is None:
                 self._scratch = tempfile.mkdtemp(prefix="ipyhlo-")
                 self._process = subprocess.Popen(
@@ -67,6 +70,7 @@ class _Janitor:
 
     def _finish(self, owner: int) -> None:
         if os.getpid() == owner and self._process:  # not in a forked child
+            self._is_finished = True
             for lane in LANES:
                 lane.kill()
             with contextlib.suppress(subprocess.TimeoutExpired):
