@@ -90,7 +90,7 @@ def lowered_parts(lowered: Any) -> LoweredParts:
     effects = len(args["ordered_effects"])
     inputs, outputs = pxla.get_prop_to_input_output(args["in_shardings"], args["out_shardings"], effects)
     return LoweredParts(
-        located_text(lowering.stablehlo()),
+        located_text(lowering.stablehlo(), generic=True),
         lowering._platforms[0],
         args["num_devices"],
         args["tuple_args"],
@@ -204,8 +204,9 @@ def mlir_context() -> Any:
     return context
 
 
-def located_text(module: Any) -> str:
-    return module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+def located_text(module: Any, generic: bool = False) -> str:
+    """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
+    return module.operation.get_asm(enable_debug_info=True, assume_verified=True, print_generic_op_form=generic)
 
 
 def deserialize_artifact(data: bytes, context: Any) -> Any:

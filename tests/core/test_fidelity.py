@@ -42,6 +42,7 @@ PROGRAMS = {
     "matmul": lambda: (lambda x: jnp.sinh(x) @ x.T, (ramp(4, 4),)),
     "pytree": lambda: (lambda p: {"sum": p["a"] + p["b"][0], "none": None}, ({"a": ramp(3), "b": [ramp(3)]},)),
     "grad": lambda: (jax.grad(lambda w, x: jnp.tanh(x @ w).sum()), (ramp(4, 2), ramp(3, 4))),
+    "reductions": lambda: (lambda x: (x.var(-1), x.max(0), x.argmin(), x.cumsum(1), jnp.sort(x)), (ramp(3, 4),)),
     "vmap": lambda: (jax.vmap(jnp.dot), (ramp(5, 3), ramp(5, 3))),
     "scan": lambda: (lambda xs: jax.lax.scan(lambda c, x: (c * x + 1, c), 1.0, xs), (ramp(9),)),
     "keys": lambda: (lambda k: (jax.random.split(k), jax.random.normal(k, (3,))), (jax.random.key(1),)),

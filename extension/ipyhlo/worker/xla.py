@@ -75,7 +75,7 @@ def warm_up() -> None:
 
 def long_name(module_text: str) -> str:
     """The module's name, if it will be compiled under a stand-in."""
-    name = re.search(r'^module @"?([^\s"]+)', module_text, re.MULTILINE)
+    name = re.search(r'^(?:module @"?|"builtin\.module"\(\) <\{sym_name = ")([^\s"]+)', module_text, re.MULTILINE)
     return name[1] if name and len(name[1]) > _LONGEST_NAME else ""
 
 
