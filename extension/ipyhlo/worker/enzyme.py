@@ -168,7 +168,9 @@ class Input:
                 return library().run_pass_pipeline([], self._text, f"{passes},drop-unsupported-attributes")[1]
             except ValueError as error:
                 if "Failed to parse module" not in str(error):
-                    raise CompileError(str(error)[:8_000]) from None
+                    # Enzyme heads every error in a pass with "Failed to parse pipeline".
+                    said = str(error).rpartition("Pipeline failed:")[2].strip()[:8_000]
+                    raise CompileError(f"{said}\nThe pass is Enzyme's. Switch it off, or use optimize=basic.") from None
             self._hide_unreadable_op()
 
     def restored(self, text: str) -> Any:
