@@ -122,19 +122,19 @@ class Compilation:
 
     def draft(self, name: str) -> StageResult:
         """A stage as soon as it has all its steps. Until `computed` has it, code generation may still fail."""
-        if stage_named(name) == "hlo" and self._can_draft:
+        options = self.options
+        if stage_named(name) != "hlo" or self.is_read_only or options.debug or not options.isolate:
+            return self.stage(name)
+        if not (self._compiling and self._compiling.draft):
             with activity.holding(self._locks["hlo"]):
                 if not self.computed("hlo") and not self._failure_before("hlo"):
-                    if not self._compiling or (self._compiling.was_stopped and not self._compiling.draft):
-                        self._compiling = activity.Task(functools.partial(hlo.run, self.job, self.options))
-                    draft = self._compiling.draft or self._compiling.wait(for_draft=True)
-                    if not self._compiling.is_done or self._compiling.was_stopped:
-                        return draft
+                    if not self._compiling or self._compiling.was_stopped:
+                        self._compiling = activity.Task(functools.partial(hlo.run, self.job, options))
+                    self._compiling.wait(for_draft=True)
+        task = self._compiling
+        if task and task.draft and not self.computed("hlo") and (task.was_stopped or not task.is_done):
+            return task.draft
         return self.stage(name)
-
-    @property
-    def _can_draft(self) -> bool:
-        return self.options.isolate and not self.options.debug and not self.is_read_only
 
     def final(self, stage: str) -> Snapshot:
         result = self.stage(stage)

@@ -186,21 +186,21 @@ def test_questions_are_answered_by_one_click(notebook):
 
 
 def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
-    opened = notebook(
-        "mine = 'kept'", f"%%code_xla\n{SLOW}", "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')"
-    )
+    long_and_slow = f"%%code_xla\ny = jnp.ones(3)\nfor _ in range(1500): y = jnp.sin(y)\ny + {SLOW}"
+    opened = notebook("mine = 'kept'", long_and_slow, "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')")
     opened.run(0), opened.run(1), opened.run(2, wait=False)
     explorer = opened.explorer()
-    expect(explorer.code).to_contain_text("stablehlo.reduce")
-    expect(explorer.notices).to_contain_text("XLA: ")
+    expect(explorer.code).to_contain_text("stablehlo.sine")
+    expect(explorer.notices).to_contain_text(re.compile("XLA: .*Interrupt the kernel"))
     opened.command("notebook:interrupt-kernel")
     expect(opened.cell(2)).to_contain_text("the compile was stopped")
 
     # The same for a compile that the explorer started, while the kernel is idle.
-    explorer.root.get_by_role("tab", name="XLA").click()
-    expect(explorer.notices).to_contain_text("XLA: constant_folding")
-    opened.command("notebook:interrupt-kernel")
-    expect(explorer.notices).to_contain_text("Stopped.")
+    for stop in (lambda: opened.command("notebook:interrupt-kernel"), lambda: explorer.press("Stop")):
+        explorer.root.get_by_role("tab", name="XLA").click()
+        expect(explorer.notices).to_contain_text("XLA: constant_folding")
+        stop()
+        expect(explorer.notices).to_contain_text("Stopped.")
     opened.run(3)
     expect(opened.cell(3)).to_contain_text("kept/None")
 
@@ -208,15 +208,15 @@ def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
 def test_a_failure_after_the_pass_list_has_been_shown_appears_too(notebook):
     opened = notebook(
         f"import sys; sys.path.append({str(ROOT / 'tests')!r}); import gpt2; step, arguments = gpt2.train_step(1)",
-        "%%code_hlo optimize=false\nloss, weights = step(*arguments)\n"
+        "%%code_xla\nloss, weights = step(*arguments)\n"
         "jax.ffi.ffi_call('absent', jax.ShapeDtypeStruct((), 'float32'))(loss), weights",
     )
     opened.run_all()
     explorer = opened.explorer()
-    explorer.tab("XLA")
-    explorer.select("fusion")
     expect(explorer.notices).to_contain_text("code generation failed")
-    expect(explorer.selected).to_have_text("fusion")
+    expect(explorer.row("fusion")).to_be_attached()
+    saved = "JSON.stringify(jupyterapp.shell.currentWidget.model.toJSON())"
+    opened.page.wait_for_function(f"() => {saved}.includes('code generation failed')")
 
 
 def test_a_saved_notebook_is_small_and_readable_without_its_kernel(notebook, server):

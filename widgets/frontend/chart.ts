@@ -1,7 +1,9 @@
 /** Op count (a line) and time (bars) along the pipeline. */
 
-import { duration, h, plural } from "./dom";
+import { duration, grouped, h, plural } from "./dom";
 import type { Row } from "./protocol";
+
+const MOST_BARS = 50;
 
 function shape(tag: string, attributes: Record<string, string | number>): SVGElement {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -10,7 +12,10 @@ function shape(tag: string, attributes: Record<string, string | number>): SVGEle
 }
 
 export function chart(all: Row[], selected: string, select: (row: Row) => void): HTMLElement | undefined {
-  const rows = all.filter((row) => row.kind === "input" || row.kind === "pass");
+  const total = all.reduce((sum, row) => sum + (row.seconds ?? 0), 0);
+  // Most of XLA's hundreds of passes do nothing, quickly, and would leave the others less than a pixel each.
+  const matters = (row: Row) => all.length <= MOST_BARS || row.changed || (row.seconds ?? 0) > total / MOST_BARS;
+  const rows = all.filter((row) => row.kind === "input" || (row.kind === "pass" && matters(row)));
   if (rows.length < 2 || rows[0].kind !== "input") return undefined;
   const totals = rows.map((row) => row.total ?? 0);
   const times = rows.map((row) => row.seconds ?? 0);
@@ -33,11 +38,10 @@ export function chart(all: Row[], selected: string, select: (row: Row) => void):
     const box = svg.getBoundingClientRect();
     return rows[Math.floor(((event.clientX - box.left) / box.width) * rows.length)] ?? rows[0];
   };
-  const total = times.reduce((sum, time) => sum + time, 0);
   const legend = h(
     "div",
     "ih-dim",
-    h("span", "ih-key-line", `━ ops ${totals[0]} → ${totals.at(-1)}`),
+    h("span", "ih-key-line", `━ ops ${grouped(totals[0])} → ${grouped(totals[rows.length - 1])}`),
     `▮ time ${duration(total)}`,
   );
   const element = h("div", "ih-chart", svg, legend);

@@ -36,8 +36,10 @@ export function button(label: string, onclick: () => void, attributes: Attribute
   return h("button", { type: "button", "data-id": label, onclick, ...attributes }, label);
 }
 
+export const grouped = new Intl.NumberFormat("en").format;
+
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+  return `${grouped(count)} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 }
 
 export function duration(seconds: number): string {

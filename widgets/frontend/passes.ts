@@ -1,7 +1,7 @@
 /** The pass list, with its search box. */
 
 import { chart } from "./chart";
-import { button, type Child, duration, fill, h, plural, refill } from "./dom";
+import { button, type Child, duration, fill, grouped, h, plural, refill } from "./dom";
 import type { Overrides, Row, View } from "./protocol";
 import { STAGE_LABELS, type Store } from "./store";
 
@@ -21,7 +21,7 @@ function countOf(counts: Record<string, number> | undefined, query: string): num
 }
 
 function signed(count: number): HTMLElement {
-  return h("span", count > 0 ? "ih-plus" : "ih-minus", `${count > 0 ? "+" : "−"}${Math.abs(count)}`);
+  return h("span", count > 0 ? "ih-plus" : "ih-minus", `${count > 0 ? "+" : "−"}${grouped(Math.abs(count))}`);
 }
 
 export class PassList {

@@ -1,7 +1,7 @@
 /** The selected step: its heading, its text, diff or graph, and the details of the op that the reader picks. */
 
 import { CodeView, type Spot } from "./code";
-import { button, type Child, duration, fill, h, plural, refill } from "./dom";
+import { button, type Child, duration, fill, grouped, h, plural, refill } from "./dom";
 import { GraphView } from "./graph";
 import { opName } from "./highlight";
 import { opKind } from "./passes";
@@ -102,7 +102,9 @@ export class StepView {
     const diff = isLoaded && hasBefore ? store.shown?.diff : undefined;
     const facts: Child[] = [row.seconds && duration(row.seconds)];
     if (diff?.added || diff?.removed || diff?.modified)
-      facts.unshift(`${diff.added} added, ${diff.removed} removed, ${diff.modified} modified`);
+      facts.unshift(
+        (["added", "removed", "modified"] as const).map((how) => `${grouped(diff[how])} ${how}`).join(", "),
+      );
     else if (diff) facts.unshift(/[^ ]/.test(diff.kinds) ? "no op changed" : "only names, order or metadata changed");
     else if (row.kind === "off") facts.unshift("switched off");
     else if (isLoaded && (against || (row.kind === "pass" && store.hasGraph))) facts.unshift("changed nothing");

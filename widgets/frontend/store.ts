@@ -180,10 +180,6 @@ export class Store {
         this.insights = undefined;
       }
       this.accept(view);
-      if (view.isDraft) {
-        const rest = this.ask("rest", "view", { stage, options }, "XLA: generating code");
-        rest.then((whole) => this.complete(whole), this.fail);
-      }
       return true;
     } catch (error) {
       this.wanted = this.options;
@@ -222,6 +218,10 @@ export class Store {
     this.show();
     for (const row of opened.filter((row) => row.kind === "pass")) this.open(row, parent === row ? place : undefined);
 
+    if (view.isDraft && !this.tasks.has("rest")) {
+      const rest = this.ask("rest", "view", { stage: view.stage, options: this.options }, "XLA: generating code");
+      rest.then((whole) => this.complete(whole), this.fail);
+    }
     clearTimeout(this.insightsTimer);
     // After a pause, so that a run of toggles does not start a compile for each.
     if (view.isSmall && !this.insights) this.insightsTimer = window.setTimeout(() => this.loadInsights(true), 700);

@@ -96,6 +96,10 @@ export class Toolbar {
     const messages = [...store.progress.values()];
     const progress = messages.find((text) => text.startsWith("XLA:")) ?? messages.at(-1);
     const versions = Object.entries(about.versions).map((pair) => pair.join(" "));
+    // A kernel reads no widget message while a cell runs. Progress redraws the button, which could lose a click.
+    const stop = store.progress.has("cell")
+      ? h("span", "ih-dim", "Interrupt the kernel to stop.")
+      : button("Stop", () => backend.stop(), { onpointerdown: () => backend.stop() });
     refill(
       this.notices,
       h(
@@ -104,7 +108,7 @@ export class Toolbar {
         h("span", "ih-dim ih-fidelity", view.fidelity),
         store.previous && !about.isDump && this.sinceToggle(store.previous),
         progress && h("span", "ih-progress ih-push", h("span", "ih-spinner"), h("span", {}, progress)),
-        progress && backend.live && button("Stop", () => backend.stop(), { onpointerdown: () => backend.stop() }),
+        progress && backend.live && stop,
       ),
       !backend.live && h("div", "ih-status ih-dim", `A read-only report of ${view.cell} · ${versions.join(", ")}`),
       this.showsAll && about.noEnzyme && notice("info", `Some toggles are disabled. ${about.noEnzyme}`),

@@ -6,6 +6,7 @@ import json
 import threading
 import traceback
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,6 @@ _STATIC = Path(__file__).parent / "static"
 _PLAIN_BYTES = 100_000  # a larger answer travels compressed
 # Stopping a compile costs a new worker, so one that is merely outdated gets this long to finish.
 _GRACE_SECONDS = 1.5
-# For a view that a busy cell sends. If the browser started XLA too, that would carry on after an interrupt of the cell.
-LEFT_TO_THE_CELL = {"isSmall": False, "isDraft": False}
 
 
 class Explorer(anywidget.AnyWidget):
@@ -34,17 +33,15 @@ class Explorer(anywidget.AnyWidget):
     start = traitlets.Dict().tag(sync=True)  # the first view, so that it paints with no round trip
     busy = traitlets.Unicode().tag(sync=True)  # progress of the cell's own compile
 
-    def __init__(self, session: Session, stage: str, is_compiling: bool) -> None:
-        start = session.view(stage) | (LEFT_TO_THE_CELL if is_compiling else {})
+    def __init__(self, session: Session, start: Json) -> None:
         super().__init__(about=session.about(), start=start)
         self._session = session
         self._stops: dict[str, threading.Event] = {}
-        self.stop_cell = threading.Event()
+        self.on_late_failure: Callable[[], None] | None = None  # for code generation that outlasts the cell
         self.on_msg(self._receive)
 
     def _receive(self, _: Any, message: Json, buffers: Any) -> None:
         if message["kind"] == "stop":
-            self.stop_cell.set()
             for stop in list(self._stops.values()):
                 stop.set()
         elif message["kind"] == "outdated":
@@ -75,6 +72,9 @@ class Explorer(anywidget.AnyWidget):
         finally:
             del self._stops[message["id"]]
         self.send(reply, buffers)
+        if self._session.base.failure and (tell := self.on_late_failure):
+            self.on_late_failure = None
+            tell()
 
     def _ask(self, kind: str, parameters: Json) -> Json:
         if kind == "report":

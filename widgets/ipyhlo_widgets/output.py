@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from IPython import get_ipython
 from IPython.display import DisplayHandle, display
@@ -13,7 +12,8 @@ from ipyhlo import activity
 from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import static_view
-from ipyhlo_widgets.explorer import LEFT_TO_THE_CELL, Explorer
+from ipyhlo_widgets.documents import Json
+from ipyhlo_widgets.explorer import Explorer
 from ipyhlo_widgets.progress import reporting
 from ipyhlo_widgets.session import Session
 
@@ -42,47 +42,56 @@ def _replace_earlier_run_of_this_cell(explorer: Explorer) -> None:
         _by_cell[cell] = [*(entry for entry in _by_cell[cell] if entry[0] == execution), (execution, explorer)]
 
 
+def _has_a_reader() -> bool:
+    """A notebook's front end offers to take input. nbconvert does not, and would never show a late failure."""
+    return bool(get_ipython().get_parent().get("content", {}).get("allow_stdin"))
+
+
+def _outputs(explorer: Explorer, compilation: Compilation, stage: str, pinned: Comparison | None) -> list[Json]:
+    """The widget with its stand-ins, and the spare."""
+    html = static_view.as_html(compilation, stage, pinned)
+    view = {"version_major": 2, "version_minor": 0, "model_id": explorer.model_id}
+    hidden = f'<style>{_SPARE_STYLE}</style><div class="ipyhlo-spare" style="display:none">{html}</div>'
+    text = static_view.as_text(compilation, stage, pinned)
+    return [
+        {"application/vnd.jupyter.widget-view+json": view, "text/html": html, "text/plain": text},
+        {"text/html": hidden, "text/plain": ""},
+    ]
+
+
 def show(compilation: Compilation, pinned: Comparison | None = None) -> None:
     stage = pinned.stage or "hlo" if pinned else compilation.opening_stage
-    # StableHLO is shown at once. The cell stays busy while XLA works, so that an interrupt stops it.
+    session = Session(compilation, pinned)
+    # StableHLO is shown at once. The cell stays busy while XLA's passes run, so that an interrupt stops them.
     is_slow = stage not in ("jaxpr", "stablehlo") and compilation.computed(stage) is None
     early = _in_kernel() and is_slow and "stablehlo" in compilation.stages
     if not early:
         compilation.open()
-    session = Session(compilation, pinned)
-    explorer = Explorer(session, "stablehlo" if early else stage, is_compiling=early)
-
-    def bundle(stage: str) -> dict[str, Any]:
-        view = {"version_major": 2, "version_minor": 0, "model_id": explorer.model_id}
-        return {
-            "application/vnd.jupyter.widget-view+json": view,
-            "text/html": static_view.as_html(compilation, stage, pinned),
-            "text/plain": static_view.as_text(compilation, stage, pinned),
-        }
-
-    def spare(html: str) -> dict[str, str]:
-        hidden = f'<style>{_SPARE_STYLE}</style><div class="ipyhlo-spare" style="display:none">{html}</div>'
-        return {"text/html": hidden, "text/plain": ""}
-
-    shown = bundle("stablehlo" if early else stage)
+    explorer = Explorer(session, session.view_for_a_busy_kernel("stablehlo") if early else session.view(stage))
+    outputs = _outputs(explorer, compilation, "stablehlo" if early else stage, pinned)
     if not _in_kernel():
-        display(shown, raw=True)
+        display(outputs[0], raw=True)
         return
     _replace_earlier_run_of_this_cell(explorer)
-    handles = [display(data, raw=True, display_id=True) for data in (shown, spare(shown["text/html"]))]
-    if early:
-        explorer.busy = "XLA: starting"
-        try:
-            with reporting(lambda text: setattr(explorer, "busy", text), explorer.stop_cell):
-                if (draft := session.draft(stage))["isDraft"]:
-                    explorer.start = draft | LEFT_TO_THE_CELL
-                compilation.open()
-                explorer.start = session.view(stage)
-        finally:
-            explorer.busy = ""
-        shown = bundle(stage)
-        for handle, data in zip(handles, (shown, spare(shown["text/html"]))):
+    handles = [display(data, raw=True, display_id=True) for data in outputs]
+    if not early:
+        return
+
+    def update() -> None:
+        for handle, data in zip(handles, _outputs(explorer, compilation, stage, pinned)):
             handle.update(data, raw=True)
+
+    explorer.busy = "XLA: starting"
+    try:
+        with reporting(lambda text: setattr(explorer, "busy", text)):
+            if compilation.options.assert_nonallocating or not _has_a_reader():
+                compilation.open()
+            explorer.start = session.draft(stage)
+    finally:
+        explorer.busy = ""
+    update()
+    if explorer.start["isDraft"]:
+        explorer.on_late_failure = update
 
 
 @contextlib.contextmanager

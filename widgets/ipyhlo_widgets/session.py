@@ -44,6 +44,7 @@ QUESTIONS = (
     "catalog",
 )
 _BUNDLED_BYTES = 40_000  # of IR that is sent along with a pass list, to save round trips
+_OPENING_BYTES = 2_000_000
 _EAGER_XLA_OPS = 2_000  # up to this size the explorer runs XLA unasked, for the findings
 
 
@@ -113,6 +114,11 @@ class Session:
         compilation = self.compilation(options)
         return self._view(compilation, stage, compilation.draft(stage))
 
+    def view_for_a_busy_kernel(self, stage: str) -> Json:
+        """No question is answered until the cell ends, so this brings its opening text, and invites no compile."""
+        view = self.view(stage)
+        return view | {"isSmall": False, "bundle": view["bundle"] | self._bundle(view["rows"][-1:], _OPENING_BYTES)}
+
     def _view(self, compilation: Compilation, stage: str, result: StageResult) -> Json:
         chosen = compilation.options
         rows = pass_list.rows(compilation, stage, result, self._namer(compilation), self._xla_order)
@@ -140,13 +146,12 @@ class Session:
             "isSmall": compilation.computed("hlo") is not None
             or bool(lowered and lowered.final and sum(lowered.final.op_counts.values()) <= _EAGER_XLA_OPS),
             "opening": "Input#0" if chosen.before_xla_optimizations and stage == "hlo" else "",
-            "bundle": self._bundle(rows),
+            "bundle": self._bundle(rows, _BUNDLED_BYTES),
         }
 
-    def _bundle(self, rows: list[Json]) -> Json:
+    def _bundle(self, rows: list[Json], room: int) -> Json:
         pairs = list(dict.fromkeys((row["before"], row["after"]) for row in reversed(rows)))
         bundle: Json = {}
-        room = _BUNDLED_BYTES
         for before, after in pairs:
             for name in (after, before):
                 if key("document", name=name) not in bundle:

@@ -45,7 +45,7 @@ def _counts(step: Step) -> str:
 
 
 def _final(compilation: Compilation, stage: str) -> str:
-    result = compilation.stage(stage)
+    result = compilation.draft(stage)
     shown = result.initial if compilation.options.before_xla_optimizations and stage == "hlo" else result.final
     if shown is None:
         return ""
@@ -56,7 +56,7 @@ def _final(compilation: Compilation, stage: str) -> str:
 
 
 def as_text(compilation: Compilation, stage: str, pinned: Comparison | None = None) -> str:
-    steps, rest = _listed(compilation.stage(stage), stage)
+    steps, rest = _listed(compilation.draft(stage), stage)
     lines = [*_heading(compilation, stage, pinned), *(f"  {step.name:<40} {_counts(step)}" for step in steps)]
     return "\n".join([*lines, *([f"  {rest}"] if rest else []), "", _final(compilation, stage)])
 
@@ -73,7 +73,7 @@ def as_html(compilation: Compilation, stage: str, pinned: Comparison | None = No
     title, *notes = _heading(compilation, stage, pinned)
     parts = [f"<div><b><code>{escape(title)}</code></b></div>"]
     parts += [f'<div style="white-space:pre-wrap">{escape(note)}</div>' for note in notes]
-    steps, rest = _listed(compilation.stage(stage), stage)
+    steps, rest = _listed(compilation.draft(stage), stage)
     budget = _DIFF_BUDGET
     for step in steps:
         label = f"<code>{escape(step.name)}</code> {_counts(step)} <i>{escape(explanations.of_pass(step.name))}</i>"

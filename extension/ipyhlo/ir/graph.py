@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import graphviz
 
 from ipyhlo.ir import diff
-from ipyhlo.ir.model import FIRST_ARGUMENT, Listing
+from ipyhlo.ir.model import FIRST_ARGUMENT, Listing, Op
 
 MOST_NODES = 300  # layout time grows faster than the square of the size
 _NEIGHBOURHOOD = 120
@@ -19,14 +19,21 @@ _HLO_CONTAINERS = ("fusion", "while", "conditional", "call", "async-start")
 _MARKS = {"added": "+ ", "removed": "− ", "modified": "~ ", "same": ""}
 
 
-@dataclass
+@dataclass(slots=True)
 class _Node:
     """Its id is `a` or `b` and a line number, for the text after or before. An argument's has a suffix."""
 
-    label: str
+    op: Op | str  # or an argument's label
     change: str
     inside: str | None  # the node whose cluster holds it
     inputs: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        if isinstance(self.op, str):
+            return self.op
+        type_ = re.sub(r"\{[^{}]*\}|tensor<|>(?=$|,|\))", "", self.op.type)
+        return f"{self.op.name.removeprefix('stablehlo.')}\n{self.op.label} {type_[:40]}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -93,10 +100,11 @@ def _neighbourhood(seeds: list[str], edges: set[tuple[str, str]]) -> set[str]:
 def _nodes(before: Listing, after: Listing) -> dict[str, _Node]:
     removed, added, modified, became = diff.changes(diff.Diff(before, after))
     changes = dict.fromkeys(added, "added") | dict.fromkeys(modified, "modified")
-    nodes = _side(after, range(len(after.ops)), lambda at: f"a{after.ops[at].line}", lambda at: changes.get(at, "same"))
+    names = [f"a{op.line}" for op in after.ops]
+    nodes = _side(after, range(len(after.ops)), names.__getitem__, lambda at: changes.get(at, "same"))
 
     def old_name(at: int) -> str:
-        return f"a{after.ops[became[at]].line}" if became[at] >= 0 else f"b{before.ops[at].line}"
+        return names[became[at]] if became[at] >= 0 else f"b{before.ops[at].line}"
 
     nodes = _side(before, removed, old_name, lambda _: "removed") | nodes
     for at in removed:
@@ -122,9 +130,7 @@ def _side(
         if is_hlo and holder < 0 and op.parent != listing.entry:  # a reducer, or a computation that nothing calls
             continue
         inside = name_of(holder) if holder >= 0 else None
-        type_ = re.sub(r"\{[^{}]*\}|tensor<|>(?=$|,|\))", "", op.type)
-        label = f"{op.name.removeprefix('stablehlo.')}\n{op.label} {type_[:40]}".rstrip()
-        node = nodes[name_of(at)] = _Node(label, change_of(at), inside)
+        node = nodes[name_of(at)] = _Node(op, change_of(at), inside)
         for source, slot in op.operands:
             node.inputs.append(name_of(source) + (f"_{-slot}" if slot < 0 else ""))
             if slot < 0 and node.inputs[-1] not in nodes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 import weakref
 from collections import Counter
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Blob:
 _blobs: weakref.WeakValueDictionary[str, Blob] = weakref.WeakValueDictionary()
 # A parsed listing is about 100 times the size of its blob, so only the few in view are kept. The limit is in lines.
 _listings: Cache[Snapshot, Listing] = Cache(limit=150_000, weigh=lambda listing: len(listing.lines) + 2_000, least=3)
+_parsing = threading.Lock()  # the explorer asks for a text and for its diff at once, on two threads
 
 
 def _stored(digest: str, packed: bytes, size: int) -> Blob:
@@ -75,7 +77,10 @@ class Snapshot:
 
     @property
     def listing(self) -> Listing:
-        return _listings.fetch(self, self._parse)
+        if listing := _listings.get(self):
+            return listing
+        with _parsing:
+            return _listings.fetch(self, self._parse)
 
     @cached_property
     def op_counts(self) -> dict[str, int]:

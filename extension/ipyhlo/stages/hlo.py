@@ -64,6 +64,8 @@ def _compile(job: Job, options: Options, offer: Callable[[StageResult], None], q
     def on_log(line: str) -> None:
         was_complete = log.is_complete
         log.feed(line)
+        if log.current:
+            log.current.op_counts  # noqa: B018 - the pass list needs these, and this thread is idle while XLA works
         if log.is_complete and not was_complete:
             activity.report("XLA: generating code")
             if log.current and log.current.blob.size >= _LARGE_BYTES:
