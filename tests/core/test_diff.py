@@ -144,7 +144,7 @@ def test_the_mlir_parser_agrees_with_mlir(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_hlo_parser_agrees_with_xla(seed):
-    from ipyhlo.jax_private import _hlo
+    from ipyhlo.jaxlib_private import _hlo
 
     text = random_run(seed).text("hlo")
     listing = hlo.parse(text)

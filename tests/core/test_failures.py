@@ -164,6 +164,13 @@ def test_loading_the_extension_does_not_import_jax():
     assert kernel.communicate()[0] == "False\n"
 
 
+def test_the_mlir_worker_does_not_import_jax():
+    kernel = python(
+        "import sys; from ipyhlo.worker import layout, mlir, reading, rewrites; print('jax' in sys.modules)"
+    )
+    assert kernel.communicate()[0] == "False\n"
+
+
 def test_the_core_imports_no_notebook_code():
     kernel = python(
         """

@@ -16,7 +16,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ipyhlo import jax_private
+from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
 from ipyhlo.passes.pipeline import Pass
 from ipyhlo.worker import opaque
@@ -150,7 +150,7 @@ class Input:
         ]
         self._hidden = opaque.Hidden(module)
         self._hidden.hide(_unknown_ops)
-        self._text = jax_private.located_text(module)
+        self._text = jaxlib_private.located_text(module)
 
     def run(self, step: Pass) -> tuple[Any, float]:
         start = time.perf_counter()
@@ -195,7 +195,7 @@ class Input:
             name = found[1] if found else ""
         if not self._hidden.hide({name}):
             raise CompileError(f"Enzyme cannot read this module; optimize=basic avoids it. {said[0]}")
-        self._text = jax_private.located_text(self._module)
+        self._text = jaxlib_private.located_text(self._module)
 
 
 def _visibility(function: Any) -> Any:

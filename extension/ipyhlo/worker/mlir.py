@@ -18,7 +18,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.passmanager import PassManager
 
-from ipyhlo import jax_private
+from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError, user_frames
 from ipyhlo.ir.snapshot import Blob, Snapshot
 from ipyhlo.passes import pipeline
@@ -32,14 +32,14 @@ _latest: dict[Blob | None, Any] = {}
 
 
 def warm_up() -> None:
-    jax_private.mlir_context()
+    jaxlib_private.mlir_context()
     with contextlib.suppress(CompileError):
         enzyme.library()
 
 
 def parse(source: str | bytes) -> Any:
     with diagnosed():
-        return ir.Module.parse(source, jax_private.mlir_context())
+        return ir.Module.parse(source, jaxlib_private.mlir_context())
 
 
 @contextlib.contextmanager
@@ -62,7 +62,7 @@ def _diagnostics(error: Any) -> str:
 
 def snapshot(module: Any) -> Snapshot:
     printed = module.operation.get_asm(assume_verified=True)
-    result = Snapshot.of("mlir", printed, jax_private.located_text(module))
+    result = Snapshot.of("mlir", printed, jaxlib_private.located_text(module))
     _latest.clear()
     _latest[result.located] = module
     return result
@@ -120,7 +120,7 @@ def _run_python(step: Pass, module: Any) -> Any:
 
 def resolve(typed: Pass, with_enzyme: bool) -> tuple[Pass, ...]:
     """What a typed pass stands for: itself, nested if it must be, or a named pipeline's passes. Empty if unknown."""
-    with jax_private.mlir_context():
+    with jaxlib_private.mlir_context():
         bare = dataclasses.replace(typed, nesting=())
         try:
             printed = str(PassManager.parse(f"builtin.module({bare})"))

@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
+import ml_dtypes
 import numpy as np
 from jaxlib.mlir import ir
 
-from ipyhlo import jax_private
+from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
 from ipyhlo.ir import mlir as mlir_text
 from ipyhlo.ir.snapshot import Blob
@@ -36,7 +36,7 @@ class Read:
 
 def read(source: Blob, is_hlo: bool, donate: bool) -> Read:
     raw = source.raw
-    with jax_private.mlir_context() as context, ir.Location.unknown():
+    with jaxlib_private.mlir_context() as context, ir.Location.unknown():
         module = _from_hlo(source.text) if is_hlo else _from_mlir(raw, context)
         main = _entry(module)
         donated = {at for at, attrs in enumerate(_argument_attributes(main)) if any(n in attrs for n in _DONATIONS)}
@@ -47,7 +47,7 @@ def read(source: Blob, is_hlo: bool, donate: bool) -> Read:
         mesh = re.search(r"sdy\.mesh @\S+ = <\[(.*?)\]", text)
         partitions = math.prod(map(int, re.findall(r'"=(\d+)', mesh[1]))) if mesh else None
         return Read(
-            Blob.of(jax_private.located_text(module)),
+            Blob.of(jaxlib_private.located_text(module)),
             sum(mlir_text.count_ops(text).values()),
             [_type(type_) for type_ in main.type.inputs],
             [_type(type_) for type_ in flattened(main.type.results)],
@@ -79,7 +79,7 @@ def _from_mlir(raw: bytes, context: Any) -> Any:
     if raw.startswith(BYTECODE):
         try:
             is_portable = b"StableHLO_v" in raw[:32]
-            return jax_private.deserialize_artifact(raw, context) if is_portable else ir.Module.parse(raw)
+            return jaxlib_private.deserialize_artifact(raw, context) if is_portable else ir.Module.parse(raw)
         except (ir.MLIRError, RuntimeError, ValueError) as error:
             raise CompileError(
                 f"the bytecode is truncated, damaged, or from a newer MLIR. Write it again. {str(error)[:500]}"
@@ -95,7 +95,7 @@ def _from_mlir(raw: bytes, context: Any) -> Any:
 
 def _from_hlo(text: str) -> Any:
     try:
-        return ir.Module.parse(jax_private.hlo_to_stablehlo(text))
+        return ir.Module.parse(jaxlib_private.hlo_to_stablehlo(text))
     except RuntimeError as error:
         if position := re.search(r"was parsing (\d+):(\d+): error: (.*)", str(error)):
             raise _parse_error(text, int(position[1]), int(position[2]), position[3]) from None
@@ -167,4 +167,4 @@ def _type(type_: Any) -> Type:
     name = str(type_.element_type)
     small_float = re.sub(r"^f(\d)E", r"float\1_e", name).lower()
     name = _DTYPES.get(name) or re.sub(r"^f(?=\d+$)", "float", re.sub(r"^(u?)s?i(?=\d)", r"\1int", small_float))
-    return tuple(type_.shape), np.dtype(getattr(jnp, name, "void"))
+    return tuple(type_.shape), np.dtype(getattr(ml_dtypes, name, None) or getattr(np, name, "void"))

@@ -1,0 +1,56 @@
+"""The private jaxlib API that reads and prints MLIR.
+
+It stands apart from jax_private so that the MLIR worker need not import jax, which would triple its start-up time.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from jaxlib import _jax
+from jaxlib.mlir import ir
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+
+try:
+    from jaxlib import _hlo
+except ImportError:
+    _hlo = _jax
+
+
+@functools.cache
+def _dialects() -> Any:
+    stablehlo.register_stablehlo_passes()
+    mhlo.register_mhlo_passes()
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    return registry
+
+
+def mlir_context() -> Any:
+    """A context with JAX's dialects that also tolerates Enzyme's."""
+    context = ir.Context.__new__(ir.Context)
+    super(ir.Context, context).__init__()  # ir.Context's own would load every dialect linked into jaxlib
+    context.enable_multithreading(False)
+    context.append_dialect_registry(_dialects())
+    context.load_all_available_dialects()
+    for register in (sdy.register_dialect, mhlo.register_mhlo_dialect, chlo.register_dialect):
+        register(context)
+    stablehlo.register_dialect(context)
+    context.allow_unregistered_dialects = True
+    return context
+
+
+def located_text(module: Any, generic: bool = False) -> str:
+    """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
+    return module.operation.get_asm(enable_debug_info=True, assume_verified=True, print_generic_op_form=generic)
+
+
+def deserialize_artifact(data: bytes, context: Any) -> Any:
+    module = _jax.mlir.deserialize_portable_artifact(data, context)
+    return module if isinstance(module, ir.Module) else ir.Module.parse(module, context)
+
+
+def hlo_to_stablehlo(text: str) -> bytes:
+    return _jax.mlir.hlo_to_stablehlo(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
