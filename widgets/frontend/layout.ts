@@ -1,5 +1,6 @@
 /** Which rows the code view has. Runs of rows are kept as ranges, so a step's cost does not grow with its text. */
 
+import { plural } from "./dom";
 import type { Diff, Doc } from "./protocol";
 
 const CONTEXT = 3;
@@ -65,7 +66,7 @@ export class Layout {
 
   private add(start: number, end: number, what?: string, twice = false): void {
     if (end <= start) return;
-    const fold = what && !this.unfolded.has(start) ? `${end - start} lines ${what}` : undefined;
+    const fold = what && !this.unfolded.has(start) ? `${plural(end - start, "line")} ${what}` : undefined;
     this.runs.push({ start, end, fold, twice, top: this.height });
     this.height += fold ? 1 : (end - start) * (twice ? 2 : 1);
   }
