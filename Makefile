@@ -19,7 +19,7 @@ lab: $(VENV)/.has-lab$(EXTRAS)
 test: $(VENV)/.has-test$(EXTRAS)
 	@"$(BIN)/python" tests/lab.py || "$(BIN)/python" -m playwright install chromium \
 		|| echo "!!! Could not install Chromium. THE BROWSER TESTS WILL BE SKIPPED. !!!"
-	"$(BIN)/python" -m pytest -n 2 $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint$(EXTRAS) widgets/frontend/node_modules
 	"$(BIN)/ruff" check .
