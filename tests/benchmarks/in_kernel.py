@@ -100,10 +100,12 @@ def diffing(name, steps, repeats):
 
 def on_gpt2(layers):
     label, repeats = f"GPT-2, {layers} layers:", 3 if layers <= 12 else 1
-    warm = ipyhlo.code_hlo(lambda x: jax.nn.gelu(x, approximate=False))(jnp.ones(3))
+    gelu = jax.jit(lambda x: jax.nn.gelu(x, approximate=False))
+    warm = ipyhlo.code_hlo(gelu)(jnp.ones(3))
     warm.steps("hlo")
     passes = warm._compilation.plan.listed
-    in_one_go(jax.jit(jnp.sin).lower(1.0), passes)
+    with enzyme._stderr():  # it complains once of each op that it does not know
+        in_one_go(gelu.lower(jnp.ones(3)), passes)
 
     def traced():
         function, arguments = gpt2.train_step(layers)

@@ -171,6 +171,22 @@ def test_the_mlir_worker_does_not_import_jax():
     assert kernel.communicate()[0] == "False\n"
 
 
+def test_a_pass_leaves_no_mlir_context_for_the_garbage_collector():
+    kernel = python(
+        """
+        import gc
+        from ipyhlo.ir.snapshot import Blob
+        from ipyhlo.passes.pipeline import Pass
+        from ipyhlo.worker import mlir
+        gc.disable()
+        for name in ("inline", "cse", "inline"):
+            mlir.run(Pass(name), mlir.load(Blob.of("func.func @main() { return }")))
+        print(mlir.ir.Context._get_live_count())
+        """
+    )
+    assert kernel.communicate()[0] == "1\n"
+
+
 def test_the_core_imports_no_notebook_code():
     kernel = python(
         """

@@ -12,20 +12,21 @@ from ipyhlo.worker.opaque import find_ops
 def inline_calls(module: Any) -> None:
     functions = {op.sym_name.value: op for op in module.body.operations if op.operation.name == "func.func"}
     is_flat: dict[str, bool] = {}  # false while a function is being worked on, so recursive calls stay
-
-    def flatten(name: str) -> bool:
-        if name not in is_flat:
-            is_flat[name] = False
-            for call in find_ops(functions[name], lambda op: op.name == "func.call"):
-                callee = call.attributes["callee"].value
-                # Any other attribute, such as a sharding or no_inline, would be lost with the call.
-                if len(call.attributes) == 1 and flatten(callee) and _is_inlinable(functions[callee]):
-                    _replace(call, functions[callee])
-            is_flat[name] = True
-        return is_flat[name]
-
     for name in functions:
-        flatten(name)
+        _flatten(name, functions, is_flat)
+
+
+def _flatten(name: str, functions: dict[str, Any], is_flat: dict[str, bool]) -> bool:
+    """As a recursive closure this would be a cycle, and hold a megabyte of MLIR context until Python's rare full GC."""
+    if name not in is_flat:
+        is_flat[name] = False
+        for call in find_ops(functions[name], lambda op: op.name == "func.call"):
+            callee = call.attributes["callee"].value
+            # Any other attribute, such as a sharding or no_inline, would be lost with the call.
+            if len(call.attributes) == 1 and _flatten(callee, functions, is_flat) and _is_inlinable(functions[callee]):
+                _replace(call, functions[callee])
+        is_flat[name] = True
+    return is_flat[name]
 
 
 def _is_inlinable(function: Any) -> bool:
