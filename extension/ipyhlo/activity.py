@@ -110,8 +110,8 @@ class Task(Generic[T]):
 
     def wait(self, for_draft: bool = False) -> T:
         try:
-            while not self.is_done:
-                if for_draft and self.draft:
+            while not (self.is_done and self._news.empty()):
+                if for_draft and self.draft and self._news.empty():
                     return self.draft
                 with contextlib.suppress(queue.Empty):
                     if message := self._news.get(timeout=0.05):
