@@ -106,6 +106,8 @@ class Task(Generic[T]):
 
     @property
     def was_stopped(self) -> bool:
+        if not self._thread.is_alive() and not self.is_done:  # in a forked child
+            return True
         return self._watcher.stop.is_set() or (self.is_done and self._result.exception() is not None)
 
     def wait(self, for_draft: bool = False) -> T:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ipyhlo import cuda
 from ipyhlo.analysis.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo.dumped import DumpedCompilation
@@ -15,6 +16,8 @@ from ipyhlo.stages.dump_folder import DumpFolder
 from ipyhlo.tracing import call, supplied
 from ipyhlo.worker import client
 
+cuda.prepare()
+
 
 def _tracer(entry: Entry) -> Callable[..., Callable[..., Run]]:
     def prepare(function: Callable[..., Any], /, **options: Any) -> Callable[..., Run]:
@@ -24,7 +27,7 @@ def _tracer(entry: Entry) -> Callable[..., Callable[..., Run]]:
 
         def trace(*args: Any, **kwargs: Any) -> Run:
             try:
-                return Run(Compilation(call.trace(function, args, kwargs, chosen), chosen, entry))
+                return Run(Compilation(call.trace(function, args, kwargs), chosen, entry))
             except Exception as error:
                 error.__traceback__ = user_frames(error.__traceback__)
                 raise

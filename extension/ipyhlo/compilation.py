@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -19,12 +18,17 @@ from ipyhlo.ir import hlo as hlo_text
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import STAGES, Entry, Options, effect_of
 from ipyhlo.passes import plan
-from ipyhlo.passes.pipeline import pattern_name
-from ipyhlo.stages import checks, hlo, jobs, kernels, reproducer, stablehlo
+from ipyhlo.stages import checks, failures, hlo, jobs, kernels, stablehlo
 from ipyhlo.stages.result import Failure, StageResult, Step
+from ipyhlo.tracing import limits
 from ipyhlo.tracing.program import Lowering, Program
+from ipyhlo.tracing.values import Value
 from ipyhlo.worker import client, gpus, xla
 from ipyhlo.worker.xla import Job
+
+if TYPE_CHECKING:
+    from ipyhlo.analysis.culprit import Culprit
+    from ipyhlo.analysis.result_check import ResultCheck
 
 _costs: Cache[Job, xla.Cost] = Cache(limit=64)
 
@@ -38,6 +42,9 @@ class Compilation:
         self._results: dict[str, StageResult] = {}
         self._locks = {stage: threading.RLock() for stage in STAGES}
         self._compiling: activity.Task[StageResult] | None = None  # the hlo stage, once a draft was asked for
+        self.checking = threading.RLock()  # held while the result is checked, or a change in it is explained
+        self.result_check: ResultCheck | None = None
+        self.culprit: Culprit | None = None
         self.options = options
         self._check()
 
@@ -47,11 +54,15 @@ class Compilation:
             raise OptionError("module= picks a module of a dump folder, and this is not one. Leave it out.")
         if not self._trial:
             self.options = checks.checked(self.options)
+            limits.check_ops(self.program.ops(self.options, 0), self.options)
         if self.entry.stage != "jaxpr":  # a jaxpr is worth seeing even if it does not lower
             needed, given = self.lowering.settings.partitions, self.options.devices
+            limits.check_devices(needed * self.lowering.settings.replicas)
             if given and given < needed:
                 raise OptionError(f"The program's mesh has {needed} devices, so devices={given} is too few.")
-            self.plan  # noqa: B018 - fixes the user's Python passes as they are now
+            trips = self.plan.unrolled_trips  # making the plan also fixes the user's Python passes as they are now
+            if trips and not self._trial:
+                limits.check_ops(self.program.ops(self.options, trips), self.options)
 
     def with_options(self, options: Options) -> Compilation:
         return type(self)(self.program, options, self.entry)
@@ -59,7 +70,7 @@ class Compilation:
     def on_trial(self, usual_seconds: float, **changes: Any) -> Compilation:
         """For an experiment. A program that lacks a pass may never halt, so it gets ten times the usual time."""
         timeout = min(self.options.timeout, 10 + 10 * usual_seconds)
-        isolate = self.options.isolate or self.lowering.platform == "cpu"
+        isolate = self.options.isolate or (self.lowering.platform == "cpu" and not self.lowering.plugins.unportable)
         options = dataclasses.replace(self.options, timeout=timeout, isolate=isolate, assert_nonallocating=False)
         trial = Compilation(self.program, dataclasses.replace(options, **changes), self.entry, trial=True)
         trial.plan = dataclasses.replace(self.plan, excluded=frozenset(plan.excluded_in("stablehlo", trial.options)))
@@ -161,9 +172,7 @@ class Compilation:
         else:
             result = kernels.run(stage, self.job, self.final("hlo"), self.options)
         if result.failure:
-            given = self.options.differences(Options())
-            options = {name: given[name] for name in given if effect_of(name) == "xla" or name == "timeout"}
-            return self._with_reproducer(result, stage, self.final("stablehlo"), options)
+            return result if self._trial else self._explained(result, stage)
         return self._asserting_no_allocation(result) if stage == "hlo" and self.options.assert_nonallocating else result
 
     def _failure_before(self, stage: str) -> Failure | None:
@@ -176,33 +185,32 @@ class Compilation:
             module = self.lowering.module
         except Exception as error:
             return StageResult(failure=Failure("lowering", f"{type(error).__name__}: {error}"))
-        result, failed = stablehlo.run(module, self.plan, self.options)
-        if not failed or not result.initial:
+        result = stablehlo.run(module, self.plan, self.options)
+        if not result.failure or not result.initial or self._trial:
             return result
-        options = {"optimize": str(failed), "timeout": self.options.timeout}
-        if failed.engine == "patterns":
-            options["optimize"] = f"{failed.name}{{{';'.join(failed.patterns)}}}"
-            options["excluded_passes"] = sorted(self.plan.excluded & set(map(pattern_name, failed.patterns)))
-        before = result.steps[-1]._after if result.steps else result.initial
-        return self._with_reproducer(result, "stablehlo", before, options)
+        recipe = failures.in_mlir(result, self.plan, self.options)
+        return dataclasses.replace(result, failure=failures.with_reproducer(recipe, self.lowering.settings))
 
-    def _with_reproducer(self, result: StageResult, stage: str, ir: Snapshot, options: dict[str, Any]) -> StageResult:
+    def _explained(self, result: StageResult, stage: str) -> StageResult:
+        """XLA's failure, with a reproducer. If XLA could not even read the module, an MLIR pass may be at fault."""
+
+        def converts(module: Snapshot) -> bool:
+            failure = hlo.run(self.job_for(module), self.options).failure
+            return not failure or failure.pass_name != hlo.CONVERSION
+
         assert result.failure
-        failure = dataclasses.replace(result.failure, stage=stage)
-        if not self._trial:
-            try:
-                path = reproducer.write(failure, ir.with_locations().text, options, self.lowering.settings)
-                failure = dataclasses.replace(failure, reproducer=path)
-                said = f"A reproducer is in {path}"
-            except OSError as error:
-                said = f"No reproducer could be written ({error}). Set IPYHLO_REPRODUCERS to a writable folder."
-            if threading.current_thread() is threading.main_thread():  # otherwise it would land in some other cell
-                print(f"{failure.pass_name} failed. {said}", file=sys.stderr)
-        return dataclasses.replace(result, failure=failure)
+        failure, lowered = dataclasses.replace(result.failure, stage=stage), self.stage("stablehlo")
+        if not lowered.final:
+            return result
+        recipe = None
+        if failure.pass_name == hlo.CONVERSION:
+            recipe = failures.in_conversion(failure, lowered.steps, self.plan, self.options, converts)
+        recipe = recipe or failures.in_xla(failure, lowered.final, self.options)
+        return dataclasses.replace(result, failure=failures.with_reproducer(recipe, self.lowering.settings))
 
     def _asserting_no_allocation(self, result: StageResult) -> StageResult:
         assert result.final
-        reused = hlo_text.aliases(result.final.text)
+        reused = hlo_text.aliases(result.final.abridged)
         fresh = [str(output) for at, output in enumerate(self.program.outputs) if at not in reused]
         if not fresh:
             return result
@@ -214,11 +222,17 @@ class Compilation:
 
     @functools.cached_property
     def job(self) -> Job:
-        lowering = self.lowering
-        module = lowering.module  # if no pass touches it, XLA gets the very module that jax.jit would give it
-        if self._runs_mlir and (final := self.final("stablehlo")) != self.stage("stablehlo").initial:
-            module = final.with_locations().blob
-        return jobs.make(module, lowering.platform, lowering.settings, self.options)
+        return self.job_for(self.final("stablehlo") if self._runs_mlir else None)
+
+    def job_for(self, module: Snapshot | None) -> Job:
+        """If no pass touched it, XLA gets the very module that jax.jit would give it."""
+        if module is None or module == self.stage("stablehlo").initial:
+            return jobs.make(self.lowering, self.options)
+        return jobs.make(self.lowering, self.options, module.with_locations().blob)
+
+    @property
+    def runs_passes(self) -> bool:
+        return not self.is_read_only and bool(self.plan.active)
 
     @property
     def _runs_mlir(self) -> bool:
@@ -231,8 +245,12 @@ class Compilation:
             return xla.Cost()
         return _costs.fetch(self.job, lambda: jobs.lane(self.job).call(self.options, xla.cost, self.job))
 
-    def inputs(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
+    def inputs(self, given: Mapping[Value, Any] | None = None) -> list[np.ndarray]:
         """Copies of what the compiled program takes. Raises CompileError with the reason if it cannot be run."""
+        return list(map(Value.on_host, self.lowering.inputs, self.arrays(given)))
+
+    def arrays(self, given: Mapping[Value, Any] | None = None) -> list[Any]:
+        """Likewise, but where they are."""
         if self.options.target in gpus.CARDS:
             raise CompileError(
                 f"target={self.options.target} compiles for a description of a GPU, so there is no device to execute "
@@ -240,13 +258,9 @@ class Compilation:
             )
         if self.lowering.unrunnable:
             raise CompileError(f"Cannot execute {self.program.name}: {self.lowering.unrunnable}")
-        parameters = self.program.parameters
-        if arguments and len(arguments) != len(parameters):
-            raise CompileError(f"{self.program.title} takes {len(parameters)} arrays, not {len(arguments)}.")
-        given = dict(zip(parameters, arguments))
         arrays = []
         for value in self.lowering.inputs:
-            array = given.get(value, value.array)
+            array = given.get(value, value.array) if given else value.array
             if array is None or isinstance(array, jax.ShapeDtypeStruct):
                 raise CompileError(
                     f"Cannot execute {self.program.name}: the argument {value.name} is abstract, with a shape but no "
@@ -254,21 +268,23 @@ class Compilation:
                 )
             if isinstance(array, jax.Array) and array.is_deleted():
                 raise CompileError(f"{value.name} has been donated or deleted since the trace. Run the cell again.")
-            arrays.append(value.on_host(array))
+            arrays.append(array)
         return arrays
 
-    def execute(self, arguments: Sequence[Any] = ()) -> list[np.ndarray]:
-        return self._run(xla.execute, arguments)
+    def execute(self, given: Mapping[Value, Any] | None = None) -> list[np.ndarray]:
+        return self.execute_on(self.inputs(given))
+
+    def execute_on(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return self._run(xla.execute, inputs)
 
     def seconds_to_run(self) -> float:
-        return self._run(xla.measure, ())
+        return self._run(xla.measure, self.inputs())
 
-    def _run(self, function: Any, arguments: Sequence[Any]) -> Any:
-        arrays = self.inputs(arguments)
+    def _run(self, function: Any, inputs: Sequence[np.ndarray]) -> Any:
         if self.options.assert_nonallocating:
             self.final("hlo")
         try:
-            return jobs.lane(self.job).call(self.options, function, self.job, arrays)
+            return jobs.lane(self.job).call(self.options, function, self.job, list(inputs))
         except client.Stopped as error:
             if not self._trial and error.how != "timeout":
                 self.final("hlo")  # if it was the compile that failed, this names the pass

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from ipyhlo.compilation import Compilation
@@ -11,6 +11,8 @@ from ipyhlo.options.table import effect_of
 from ipyhlo.stages import kernels
 from ipyhlo.stages.dump_folder import DumpFolder, Module
 from ipyhlo.stages.result import StageResult
+from ipyhlo.tracing import limits
+from ipyhlo.tracing.values import Value
 from ipyhlo.worker.xla import Cost
 
 
@@ -21,6 +23,8 @@ class DumpedCompilation(Compilation):
 
     def _check(self) -> None:
         self.module = self.program.module(self.options.module)
+        limits.check_file_size(self.module.size, self.options)
+        limits.check_ops(self.module.ops, self.options)
         if changed := [name for name in self.options.differences(self.entry.defaults) if effect_of(name) != "none"]:
             raise OptionError(
                 f"A dump folder is read-only, so {changed[0]} cannot apply. To compile one of its modules here, "
@@ -39,5 +43,5 @@ class DumpedCompilation(Compilation):
     def cost(self) -> Cost:
         return Cost()
 
-    def inputs(self, arguments: Sequence[Any] = ()) -> NoReturn:
+    def inputs(self, given: Mapping[Value, Any] | None = None) -> NoReturn:
         raise CompileError("A dump folder is read-only, and cannot be executed.")

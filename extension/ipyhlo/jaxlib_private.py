@@ -44,7 +44,13 @@ def mlir_context() -> Any:
 
 def located_text(module: Any, generic: bool = False) -> str:
     """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
-    return module.operation.get_asm(enable_debug_info=True, assume_verified=True, print_generic_op_form=generic)
+    text = module.operation.get_asm(enable_debug_info=True, assume_verified=True, print_generic_op_form=generic)
+    return readable(text)
+
+
+def readable(text: str) -> str:
+    """StableHLO prints a dynamic_slice of a scalar with a comma too many for its own parser."""
+    return text.replace(", , sizes = []", ", sizes = []")
 
 
 def deserialize_artifact(data: bytes, context: Any) -> Any:
@@ -54,3 +60,7 @@ def deserialize_artifact(data: bytes, context: Any) -> Any:
 
 def hlo_to_stablehlo(text: str) -> bytes:
     return _jax.mlir.hlo_to_stablehlo(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
+
+
+def hlo_print_options() -> Any:
+    return _hlo.HloPrintOptions()

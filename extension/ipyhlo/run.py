@@ -6,13 +6,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-import jax
-
 import ipyhlo
-from ipyhlo.analysis import search
+from ipyhlo.analysis import result_check, search
 from ipyhlo.analysis.blame import Blame, blame
 from ipyhlo.analysis.collectives import Collective, collectives
-from ipyhlo.analysis.findings import Finding, findings
+from ipyhlo.analysis.findings import Findings, findings
+from ipyhlo.analysis.result_check import ResultCheck
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError
 from ipyhlo.stages.result import Failure, Step
@@ -69,7 +68,7 @@ class Run:
         return collectives(self._compilation)
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> Findings:
         """What is worth a look. A clean program has none."""
         return findings(self._compilation)
 
@@ -79,9 +78,14 @@ class Run:
         self._compilation.final("hlo")
         return self._compilation.cost()
 
-    def execute(self, *arguments: Any) -> Any:
-        """The result of this very pipeline, on the traced arguments or on other arrays of the same types."""
-        return self._compilation.program.result(self._compilation.execute(jax.tree.leaves(arguments)))
+    def execute(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """The result of this very pipeline, on the traced arguments or on others of the same types and structure."""
+        return self._compilation.program.call(self._compilation.execute, arguments, keywords)
+
+    def check_result(self) -> ResultCheck:
+        """Whether the MLIR passes changed the result. Unlike `findings`, this runs the program whatever it costs."""
+        with ipyhlo._progress():
+            return result_check.check(self._compilation, asked=True)
 
     def blame(self) -> Blame:
         """Compare the result with op-by-op evaluation, and name the passes behind any difference."""

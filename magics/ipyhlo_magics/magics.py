@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from ipyhlo import Run
 
 
+_has_spoken_of_enzyme = False
+
+
 def register(shell: Any) -> None:
     for entry in ENTRIES.values():
         shell.register_magic_function(_magic(shell, entry), "line_cell", entry.name)
@@ -33,6 +37,7 @@ def _magic(shell: Any, entry: Entry) -> Callable[..., None]:
         try:
             parsed = line.parse(text, expects_rest=cell is None)
             run = _open(shell, parsed, cell) if entry.name == "code_ir" else _trace(shell, entry, parsed, text, cell)
+            _say_once_if_enzyme_is_missing(run)
             if parsed.output:
                 shell.user_ns[parsed.output] = run
             if parsed.quiet:
@@ -47,6 +52,15 @@ def _magic(shell: Any, entry: Entry) -> Callable[..., None]:
 
     magic.__name__, magic.__doc__ = entry.name, completion.help_text(entry)
     return magic
+
+
+def _say_once_if_enzyme_is_missing(run: Run) -> None:
+    global _has_spoken_of_enzyme
+    from ipyhlo.worker import enzyme
+
+    if run._compilation.options.optimize is True and not _has_spoken_of_enzyme and not enzyme.is_installed():
+        _has_spoken_of_enzyme = True
+        print(f"optimize=true runs only the basic passes here. {enzyme.NOT_INSTALLED}", file=sys.stderr)
 
 
 def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | None) -> Run:

@@ -52,6 +52,7 @@ export interface View {
   optimizer: string;
   cell: string;
   fidelity: string;
+  runsPasses: boolean;
   warnings: string[];
   failure: { pass: string; message: string; reproducer: string } | null;
   isSmall: boolean;
@@ -120,7 +121,10 @@ export interface Answers {
     findings: (Located & { message: string; remedy: Overrides })[];
     collectives: (Located & { size: string; groups: string; instruction: string })[];
     cost: Cost;
+    unchecked: string;
   };
+  /** `waits` if only its cost kept it from being checked. */
+  check: { verdict: "same result" | "differs" | "not checked"; reason: string; waits: boolean };
   blame: { summary: string; places: Place[] };
   compare: {
     signatures: [string, string];

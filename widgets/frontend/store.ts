@@ -105,7 +105,7 @@ export class Store {
     });
   }
 
-  private cancel(task: string): void {
+  cancel(task: string): void {
     this.tasks.get(task)?.abort();
     this.tasks.delete(task);
     this.progress.delete(task);
@@ -178,6 +178,7 @@ export class Store {
         this.previous = this.options;
         this.options = options;
         this.insights = undefined;
+        this.cancel("check");
       }
       this.accept(view);
       return true;
@@ -225,6 +226,12 @@ export class Store {
     clearTimeout(this.insightsTimer);
     // After a pause, so that a run of toggles does not start a compile for each.
     if (view.isSmall && !this.insights) this.insightsTimer = window.setTimeout(() => this.loadInsights(true), 700);
+  }
+
+  forgetInsights(): void {
+    this.cancel("insights");
+    this.insights = undefined;
+    this.tell("panel");
   }
 
   async loadInsights(quietly = false): Promise<void> {

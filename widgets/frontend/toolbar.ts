@@ -1,5 +1,6 @@
 /** The title, the stage tabs, the option controls, and the notices beneath them. */
 
+import { ResultLine } from "./check";
 import { button, type Child, fill, h, refill } from "./dom";
 import type { Control, Overrides } from "./protocol";
 import { STAGE_LABELS, type Store } from "./store";
@@ -14,8 +15,11 @@ export class Toolbar {
   private showsAll = false;
   private copied?: { cell: string; text: string };
   private verdict?: { options: Overrides; text: string; kind: string };
+  private readonly result: ResultLine;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Store) {
+    this.result = new ResultLine(store);
+  }
 
   draw(): void {
     const { store } = this;
@@ -110,6 +114,7 @@ export class Toolbar {
         progress && h("span", "ih-progress ih-push", h("span", "ih-spinner"), h("span", {}, progress)),
         progress && backend.live && stop,
       ),
+      this.result.draw(),
       !backend.live && h("div", "ih-status ih-dim", `A read-only report of ${view.cell} · ${versions.join(", ")}`),
       this.showsAll && about.noEnzyme && notice("info", `Some toggles are disabled. ${about.noEnzyme}`),
       this.copied?.cell === view.cell && notice("info", this.copied.text, h("code", "ih-cell", view.cell)),

@@ -37,6 +37,7 @@ def page(compilation: Compilation) -> str:
     for stage in compilation.stages:
         answers.add_stage(stage)
     answers.add("insights")
+    answers.add("check", asked=False)
     data = {"about": session.about(), "stage": compilation.opening_stage, "answers": answers.packed}
     script, style = ((_STATIC / name).read_text(encoding="utf-8") for name in ("explorer.js", "explorer.css"))
     escaped = json.dumps(data).replace("<", "\\u003c")

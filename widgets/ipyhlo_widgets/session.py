@@ -10,6 +10,7 @@ import json
 import weakref
 from typing import Any
 
+from ipyhlo.analysis import result_check
 from ipyhlo.analysis.blame import blame
 from ipyhlo.analysis.collectives import collectives
 from ipyhlo.analysis.comparison import Comparison
@@ -37,6 +38,7 @@ QUESTIONS = (
     "graph",
     "rewrites",
     "insights",
+    "check",
     "blame",
     "compare",
     "results",
@@ -50,7 +52,7 @@ _EAGER_XLA_OPS = 2_000  # up to this size the explorer runs XLA unasked, for the
 
 def key(kind: str, **parameters: Any) -> str:
     """The same as keyOf in frontend/backend.ts."""
-    return "|".join([kind, *(str(parameters[name]) for name in sorted(parameters) if name != "options")])
+    return "|".join([kind, *(spelling(parameters[name]) for name in sorted(parameters) if name != "options")])
 
 
 class Session:
@@ -140,6 +142,7 @@ class Session:
                 [f"%%{compilation.entry.name}", *spelt_out(chosen.differences(compilation.entry.defaults))]
             ),
             "fidelity": fidelity(compilation),
+            "runsPasses": runs_passes(compilation),
             "warnings": warnings(compilation),
             "failure": failure
             and {"pass": failure.pass_name, "message": failure.message, "reproducer": str(failure.reproducer or "")},
@@ -183,7 +186,7 @@ class Session:
 
     def insights(self, options: Json | None = None) -> Json:
         compilation = self.compilation(options)
-        compilation.final("hlo")
+        found = findings(compilation)
 
         def located(step: Step | None, source: Source | None) -> Json:
             return {"place": _place(compilation, step), "source": source and documents.source_json(source)}
@@ -192,7 +195,7 @@ class Session:
             "findings": [
                 {"kind": f.kind, "message": f.message, **located(f.step, f.source)}
                 | {"remedy": {name: spelling(tuple(v) if isinstance(v, list) else v) for name, v in f.remedy.items()}}
-                for f in findings(compilation)
+                for f in found
             ],
             "collectives": [
                 {"kind": c.kind, "size": size(c.bytes), "instruction": c.instruction, **located(c.step, c.source)}
@@ -200,7 +203,12 @@ class Session:
                 for c in collectives(compilation)
             ],
             "cost": _cost(compilation.cost()),
+            "unchecked": found.unchecked,
         }
+
+    def check(self, asked: bool, options: Json | None = None) -> Json:
+        found = result_check.check(self.compilation(options), asked)
+        return {"verdict": found.verdict, "reason": found.reason, "waits": found.waits}
 
     def blame(self, options: Json | None = None) -> Json:
         compilation = self.compilation(options)
@@ -233,6 +241,12 @@ class Session:
         return {"seconds": self._comparison(options, other).seconds()}
 
 
+def runs_passes(compilation: Compilation) -> bool:
+    """Showing a jaxpr must not lower it."""
+    is_lowered = compilation.entry.stage != "jaxpr" or compilation.computed("stablehlo") is not None
+    return is_lowered and compilation.runs_passes
+
+
 def fidelity(compilation: Compilation) -> str:
     """Whether XLA's result is what jax.jit runs."""
     if compilation.is_read_only:
@@ -253,11 +267,14 @@ def fidelity(compilation: Compilation) -> str:
 
 def warnings(compilation: Compilation) -> list[str]:
     options = compilation.options
-    said = [explanations.warning(name.rpartition(":")[2]) for name in options.excluded_passes]
+    said = [*compilation.program.notes]
+    said += [explanations.warning(name.rpartition(":")[2]) for name in options.excluded_passes]
     if options.target in gpus.CARDS:
         said.append(
             f"Compiled for a description of the {options.target.upper()}, with autotuning off. Nothing can run."
         )
+    if not options.safe_patterns and plan.optimizer(options) == "enzyme":
+        said.append("With safe_patterns=false, some of Enzyme's patterns are known to change results.")
     idle = [name for name in options.differences(compilation.entry.defaults) if name in TABLE and TABLE[name].enzyme]
     if "optimize_communications" in idle:
         idle.remove("optimize_communications")

@@ -22,9 +22,16 @@ def _excerpt(text: str, most_lines: int) -> str:
     return "\n".join(lines[:most_lines] + rest)
 
 
+def _result_check(compilation: Compilation) -> str:
+    """Showing IR never runs the program."""
+    if not session.runs_passes(compilation):
+        return ""
+    return f" {compilation.result_check or 'Result not checked yet: run.check_result() runs it.'}"
+
+
 def _heading(compilation: Compilation, stage: str, pinned: Comparison | None) -> list[str]:
     failure = compilation.failure
-    notes = [session.fidelity(compilation), *session.warnings(compilation), *([str(failure)] if failure else [])]
+    notes = [session.fidelity(compilation) + _result_check(compilation), *session.warnings(compilation), *([str(failure)] if failure else [])]
     return [f"{compilation.program.title}, at {stage}", *([repr(pinned)] if pinned else []), *notes]
 
 
@@ -49,7 +56,7 @@ def _final(compilation: Compilation, stage: str) -> str:
     shown = result.initial if compilation.options.before_xla_optimizations and stage == "hlo" else result.final
     if shown is None:
         return ""
-    text = compilation.shown(shown).text
+    text = compilation.shown(shown).abridged
     if stage == "hlo" and (tables := text.find("\nFileNames\n")) >= 0:
         text = text[:tables] + "\n" + text[min(at for at in (text.find("\n%"), text.find("\nENTRY")) if at >= 0) + 1 :]
     return _excerpt(text, 150)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ipyhlo import activity
-from ipyhlo.analysis import eager, numerics, search
+from ipyhlo.analysis import eager, noise, numerics, search
 from ipyhlo.analysis.numerics import Distance
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
@@ -65,13 +65,14 @@ class _Trials:
 
 def blame(compilation: Compilation) -> Blame:
     activity.report("Running the compiled program")
-    compilation.inputs()
+    inputs = compilation.inputs()
     start = time.perf_counter()
     compilation.final("hlo")
-    compiled = compilation.execute()
+    compiled = compilation.execute_on(inputs)
     seconds = time.perf_counter() - start + compilation.stage("hlo").seconds
     expected = eager.evaluate(compilation)
-    distance = numerics.distance(expected, compiled)
+    nudging = noise.rounding_of(compilation, inputs, compilation.on_trial(seconds).execute_on, compiled)
+    distance = numerics.distance(expected, compiled, nudging)
     if distance.verdict == "identical":
         return Blame(distance, "Nothing differs: the compiled result equals op-by-op evaluation, bit for bit.")
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ipyhlo import jax_private
-from ipyhlo.analysis import eager, numerics, search
+from ipyhlo.analysis import constants, eager, noise, numerics, search
 from ipyhlo.analysis.findings import size
 from ipyhlo.analysis.numerics import Distance
 from ipyhlo.compilation import Compilation, stage_named
@@ -19,11 +19,12 @@ from ipyhlo.ir import mlir
 from ipyhlo.ir.diff import Diff
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import spelt_out
-from ipyhlo.tracing.call import TracedProgram
+from ipyhlo.tracing.traced import TracedProgram
 from ipyhlo.worker.xla import Cost
 
 _COMPARED = ("jaxpr", "stablehlo", "hlo")
 _MANY_OPS = 20
+_MOST_CONSTANTS = 3
 
 
 class Comparison:
@@ -42,9 +43,11 @@ class Comparison:
     def stage(self) -> str | None:
         """The first stage at which the two part, or None if they never do."""
         for stage in (*_COMPARED, "llvm"):
-            if stage == "jaxpr" and self._types[0] != self._types[1]:
+            if stage == "jaxpr" and (self._types[0] != self._types[1] or self._captured):
                 return stage if self._has(stage) else "stablehlo"
             if self._has(stage) and (stage != "llvm" or self._flags_differ) and self._differ(*self._finals(stage)):
+                return stage
+            if stage == "hlo" and self._folded:
                 return stage
         return None
 
@@ -68,15 +71,18 @@ class Comparison:
         """Run both. The `verdict` of the answer is "identical", "rounding only" or "different"."""
         first, second = sorted(self._pair, key=lambda c: len(c.options.excluded_passes))
         second.inputs()
+        inputs = first.inputs()
         start = time.perf_counter()
-        outputs = {first: first.execute()}
+        outputs = {first: first.execute_on(inputs)}
+        seconds = time.perf_counter() - start
         # Another function may rightly take far longer.
-        usual = time.perf_counter() - start if first.program is second.program else math.inf
+        usual = seconds if first.program is second.program else math.inf
         try:
             outputs[second] = second.on_trial(usual).execute()
         except CompileError as error:
             return Distance(mismatch=f"{'ab'[self._pair.index(second)]} gives no result. {error}")
-        return numerics.distance(*(outputs[c] for c in self._pair))
+        rounding = noise.rounding_of(first, inputs, first.on_trial(seconds).execute_on, outputs[first])
+        return numerics.distance(outputs[self._pair[0]], outputs[self._pair[1]], rounding)
 
     def seconds(self) -> tuple[float, float]:
         """Run both repeatedly, and return the best time of each."""
@@ -98,6 +104,17 @@ class Comparison:
     @property
     def _types(self) -> list[list[tuple[str, bool]]]:
         return [[(p.type, p.weak) for p in c.program.parameters] for c in self._pair]
+
+    @functools.cached_property
+    def _captured(self) -> list[str]:
+        return list(itertools.islice(constants.captured(*self._pair), _MOST_CONSTANTS))
+
+    @functools.cached_property
+    def _folded(self) -> list[str]:
+        """The constants that differ in two final HLOs which read the same."""
+        if not all(self._finals("hlo")) or self._differ(*self._finals("hlo")):
+            return []
+        return list(itertools.islice(constants.in_executable(*self._pair), _MOST_CONSTANTS))
 
     @property
     def _flags_differ(self) -> bool:
@@ -131,6 +148,7 @@ class Comparison:
                     yield f"{x.name} is a weak {x.type} in {'a' if x.weak else 'b'} only, so jit compiles twice."
                 else:
                     yield f"{x.name} is {x.type} in a and {y.type} in b."
+        yield from self._captured
         yield from self._parting()
         for compilation, label in zip(self._pair, "ab"):
             if failure := compilation.stage("hlo").failure:
@@ -139,7 +157,9 @@ class Comparison:
         yield from self._outcome()
 
     def _parting(self) -> Iterator[str]:
-        if self.stage is None:
+        if self.stage is None and self._hides_constants:
+            yield "Their instructions match, but a dump leaves out the values of large constants, which may differ."
+        elif self.stage is None:
             yield "They are the same at every stage."
         elif self.stage == "jaxpr":
             yield f"The difference is already in the jaxpr{self._acquittal}."
@@ -148,11 +168,21 @@ class Comparison:
             yield from self._expansions()
         elif self.stage == "llvm":
             yield "The HLO is the same. They part in code generation, at the llvm stage."
+        elif self.stage == "hlo" and self._folded:
+            yield "They part in the hlo stage, though the two texts read the same."
         elif self.stage == "stablehlo" and self._differ(*(c.stage("stablehlo").initial for c in self._pair)):
             yield f"The difference is already in the lowering{self._acquittal}."
+            first, second = (c.stage("stablehlo").initial for c in self._pair)
+            if first and second and not self._captured:
+                yield from itertools.islice(constants.in_module(first.listing, second.listing), _MOST_CONSTANTS)
             yield from self._expansions()
-        else:
+        elif not self._captured:
             yield f"They part in the {self.stage} stage, at {self._first_unshared_pass(self.stage)}."
+
+    @property
+    def _hides_constants(self) -> bool:
+        final = self._finals("hlo")[0]
+        return any(c.is_read_only for c in self._pair) and final is not None and constants.ELIDED in final.abridged
 
     @property
     def _acquittal(self) -> str:
@@ -173,13 +203,17 @@ class Comparison:
         """Primitives that only one side has, and that JAX itself lowers to many ops."""
         for at, compilation in enumerate(self._pair if self._has("jaxpr") else ()):
             assert isinstance(compilation.program, TracedProgram)
-            equations = {e.primitive.name: e for e in jax_private.equations(compilation.program.traced.jaxpr)}
+            equations = {e.primitive.name: e for e in compilation.program.equations}
             for name in [name for name, numbers in self.op_counts("jaxpr").items() if not numbers[1 - at]][:8]:
                 if name in equations and (ops := _ops_when_lowered(equations[name])) >= _MANY_OPS:
                     yield f"JAX's own lowering expands {name} into {ops} StableHLO ops, in {'ab'[at]}."
 
     def _outcome(self) -> Iterator[str]:
-        if self.stage in ("jaxpr", "stablehlo") and not self._differ(*self._finals("hlo")):
+        if self._captured and not self._differ(*self._finals("hlo")):
+            yield "Apart from constants, XLA's optimized instructions match."
+        elif self._folded:
+            yield from self._folded
+        elif self.stage in ("jaxpr", "stablehlo") and not self._differ(*self._finals("hlo")):
             yield "XLA's optimized instructions are identical."
         elif gaps := self._gaps("hlo"):
             yield f"After XLA, {gaps}."

@@ -13,13 +13,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from ipyhlo import activity, jax_private
+from ipyhlo import activity
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
+from ipyhlo.jax_private import config, jaxprs
 from ipyhlo.options.table import Options
 from ipyhlo.stages import jobs
-from ipyhlo.tracing.call import TracedProgram
-from ipyhlo.tracing.program import Lowering, Value
+from ipyhlo.tracing.program import Lowering
+from ipyhlo.tracing.traced import TracedProgram
+from ipyhlo.tracing.values import Value
 from ipyhlo.worker import xla
 from ipyhlo.worker.xla import Job
 
@@ -39,7 +41,7 @@ def evaluate(compilation: Compilation, excluded: tuple[str, ...] = ()) -> Arrays
     )
     # An abstract argument is unused, or inputs() would have refused.
     arrays = [np.zeros(()) if p.array is None else p.on_host(p.array) for p in program.parameters]
-    with jax.enable_x64(program.x64):
+    with config.restored(program.config):
         return evaluator.jaxpr(program.traced.jaxpr, arrays)
 
 
@@ -50,22 +52,20 @@ class _Evaluator:
         self._count = itertools.count(1)
 
     def jaxpr(self, closed: Any, arguments: Sequence[np.ndarray]) -> Arrays:
-        jaxpr, constants = jax_private.open_jaxpr(closed)
+        jaxpr, constants = jaxprs.open_jaxpr(closed)
         values = {var: _on_host(var.aval, constant) for var, constant in zip(jaxpr.constvars, constants)}
         values.update(zip(jaxpr.invars, arguments))
-        last_use = {
-            atom: at for at, e in enumerate(jaxpr.eqns) for atom in e.invars if not jax_private.is_literal(atom)
-        }
-        last_use.update((atom, -1) for atom in jaxpr.outvars if not jax_private.is_literal(atom))
+        last_use = {atom: at for at, e in enumerate(jaxpr.eqns) for atom in e.invars if not jaxprs.is_literal(atom)}
+        last_use.update((atom, -1) for atom in jaxpr.outvars if not jaxprs.is_literal(atom))
 
         def read(atom: Any) -> np.ndarray:
-            return _on_host(atom.aval, atom.val) if jax_private.is_literal(atom) else values[atom]
+            return _on_host(atom.aval, atom.val) if jaxprs.is_literal(atom) else values[atom]
 
         for at, equation in enumerate(jaxpr.eqns):
             if any(var in last_use for var in equation.outvars):
                 values.update(zip(equation.outvars, self._equation(equation, [read(a) for a in equation.invars])))
             for atom in equation.invars:
-                if not jax_private.is_literal(atom) and last_use[atom] == at:
+                if not jaxprs.is_literal(atom) and last_use[atom] == at:
                     values.pop(atom, None)
         return [read(atom) for atom in jaxpr.outvars]
 
@@ -85,7 +85,7 @@ class _Evaluator:
                 activity.check()
                 carry = self.jaxpr(params["body_jaxpr"], operands[split:end] + carry)
             return carry
-        if name == "scan" and (layout := jax_private.scan_layout(equation)) and params["length"]:
+        if name == "scan" and (layout := jaxprs.scan_layout(equation)) and params["length"]:
             return self._scan(params, operands, *layout)
         return self._primitive(equation, operands)
 
@@ -116,7 +116,7 @@ class _Evaluator:
     def _compile(self, equation: Any) -> tuple[TracedProgram, Lowering, Job]:
         program = alone(equation)
         lowering = program.lowering(self._options)
-        return program, lowering, jobs.make(lowering.module, lowering.platform, lowering.settings, self._options)
+        return program, lowering, jobs.make(lowering, self._options)
 
 
 def alone(equation: Any) -> TracedProgram:
@@ -127,7 +127,7 @@ def alone(equation: Any) -> TracedProgram:
         return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type, sharding=sharding)
 
     shapes = (abstract(atom.aval) for atom in equation.invars)
-    return TracedProgram(equation.primitive.name, jax.jit(jax_private.equation_function(equation)).trace(*shapes))
+    return TracedProgram(equation.primitive.name, jax.jit(jaxprs.equation_function(equation)).trace(*shapes))
 
 
 def _on_host(aval: Any, array: Any) -> np.ndarray:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import collections
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ipyhlo.analysis import origins, search
+from ipyhlo import activity
+from ipyhlo.analysis import culprit, origins, result_check, search
 from ipyhlo.analysis.collectives import collectives
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
 from ipyhlo.ir.model import Listing, Source
 from ipyhlo.stages.result import Step
-from ipyhlo.tracing.program import Value
+from ipyhlo.tracing.values import Value
 from ipyhlo.worker import enzyme
 
 LARGE_COPY_BYTES = 64 << 10
@@ -32,9 +33,38 @@ class Finding:
     remedy: dict[str, Any] = field(default_factory=dict)  # options for run.with_options
 
 
-def findings(compilation: Compilation) -> list[Finding]:
+class Findings(list[Finding]):
+    """A list that also says what was not checked, so that an empty one does not pass for a clean bill."""
+
+    def __init__(self, found: Iterable[Finding] = (), unchecked: str = "") -> None:
+        super().__init__(found)
+        self.unchecked = unchecked
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (f"  # {self.unchecked}" if self.unchecked else "")
+
+
+def findings(compilation: Compilation) -> Findings:
     compilation.final("hlo")
-    return [finding for rule in RULES for finding in rule(compilation)]
+    found = [finding for rule in RULES for finding in rule(compilation)]
+    check = result_check.check(compilation)
+    if check.verdict != "not checked":
+        return Findings(found)
+    offer = " run.check_result() checks it anyway." if check.waits else ""
+    return Findings(found, f"Whether the MLIR passes changed the result was not checked: {check.reason}{offer}")
+
+
+def changed_result(compilation: Compilation) -> Iterator[Finding]:
+    check = result_check.check(compilation)
+    if check.verdict != "differs":
+        return
+    with activity.holding(compilation.checking):
+        found = compilation.culprit = compilation.culprit or culprit.find(compilation)
+    what = "Enzyme's pattern" if found.is_pattern else "The pass"
+    promised = [name for name in ("no_nan", "all_finite") if getattr(compilation.options, name)]
+    excuse = f" It may assume {promised[0]}, which you set." if promised and found.is_pattern else ""
+    message = f"{what} {found.step.name} changes the result: {check.reason}{excuse}"
+    yield Finding("changed_result", message, found.step, found.source, found.remedy)
 
 
 def size(number: float) -> str:
@@ -96,7 +126,7 @@ def _copies(compilation: Compilation) -> Iterator[Finding]:
     if "copy" not in final.op_counts:
         return
     listing, steps = final.listing, compilation.stage("hlo").steps
-    loops, donated = _in_loops(listing), _donated_buffers(listing, hlo.aliases(final.text))
+    loops, donated = _in_loops(listing), _donated_buffers(listing, hlo.aliases(final.abridged))
     is_dump = compilation.is_read_only
     flag = f"xla_{'gpu' if is_dump or compilation.job.target != 'cpu' else 'cpu'}_copy_insertion_use_region_analysis"
     remedy = {} if is_dump or dict(compilation.options.xla_flags).get(flag) else {flag: True}
@@ -134,7 +164,7 @@ def _unused_donations(compilation: Compilation) -> Iterator[Finding]:
     if not donated or compilation.options.donated_args == "none":
         return
     final, inputs = compilation.final("hlo"), compilation.lowering.inputs
-    aliases = hlo.aliases(final.text)
+    aliases = hlo.aliases(final.abridged)
     reused = {inputs[number] for number in aliases.values() if number < len(inputs)}
     free = {at: output for at, output in enumerate(compilation.program.outputs) if at not in aliases}
     for value in donated:
@@ -198,10 +228,11 @@ def _large_constants(compilation: Compilation) -> Iterator[Finding]:
         dims = f"[{','.join(map(str, value.shape))}]"
         holders = (at for at, op in enumerate(listing.ops) if op.name in ("constant", "parameter") and dims in op.type)
         at = next(holders, None)
+        called = "" if value.name == Value.UNNAMED else f", {value.name}"
         yield Finding(
             "captured_constant",
-            f"The function captures a constant {value.type} ({size(value.bytes)}). The compiled program keeps it, and "
-            "does not see it change. Pass it as an argument.",
+            f"The function captures a constant {value.type} ({size(value.bytes)}){called}. The compiled program keeps "
+            "it, and does not see it change. Pass it as an argument.",
             source=None if at is None else origins.source_of(listing, at),
         )
     seen = {value.shape for value in captured}
@@ -212,7 +243,9 @@ def _large_constants(compilation: Compilation) -> Iterator[Finding]:
             continue
         seen.add(dims_)
         there = re.compile(rf"{re.escape(_shape(op.type))}\S* constant\(").search
-        step = next((s for s in result.steps if s.changed and there(s._after.text) and not there(s._before.text)), None)
+        step = next(
+            (s for s in result.steps if s.changed and there(s._after.abridged) and not there(s._before.abridged)), None
+        )
         what = f"a constant {_shape(op.type)} ({size(hlo.size_in_bytes(op.type))})"
         yield Finding(
             "folded_constant" if step else "captured_constant",
@@ -230,7 +263,7 @@ def _whole_gathers(compilation: Compilation) -> Iterator[Finding]:
     initial = compilation.stage("hlo").initial
     if not gathers or not initial:
         return
-    whole = {dims for _, dims in hlo.arrays(initial.text)}
+    whole = {dims for _, dims in hlo.arrays(initial.abridged)}
     can_rewrite = "optimize-communication" not in compilation.plan.names if compilation.stages[0] != "hlo" else False
     is_static = "dynamic-slice" not in initial.op_counts and "dot" not in initial.op_counts
     for gather in gathers:
@@ -270,6 +303,7 @@ def _source_named_in(message: str, step: Step) -> Source | None:
 
 
 RULES: tuple[Callable[[Compilation], Iterator[Finding]], ...] = (
+    changed_result,
     _copies,
     _unused_donations,
     _slow_passes,

@@ -1,12 +1,20 @@
-"""How far apart two results are."""
+"""How far apart two results are, and whether rounding explains it.
+
+Each element is judged alone. Rounding loses at most the last third of its digits, unless it is what is left after
+larger terms cancelled. No rule about sizes can tell that from a wrong element, so we measure it: one program runs
+again on inputs that are nudged in their last digit, and an element may differ by a few times as much as that moves it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+
+_NOISE_MARGIN = 16
 
 
 @dataclass(frozen=True)
@@ -39,43 +47,130 @@ class Distance:
         return text
 
 
-def distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Distance:
+@dataclass(frozen=True)
+class Rounding:
+    """What is known about how one of the two programs rounds."""
+
+    coarsest: Any = np.float64  # the narrowest float that it computes in
+    largest_input: float = 0.0
+    outputs: Sequence[np.ndarray] = ()
+    nudged: Iterable[Sequence[np.ndarray]] = ()  # its outputs on nudged inputs; taken only for as long as they help
+
+
+def distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray], rounding: Rounding | None = None) -> Distance:
     if [(a.shape, a.dtype) for a in first] != [(b.shape, b.dtype) for b in second]:
         return Distance(mismatch="the outputs have other shapes or dtypes")
-    parts = [_between(np.ravel(a), np.ravel(b)) for a, b in zip(first, second)]
+    rounding = rounding or Rounding()
+    with np.errstate(all="ignore"):
+        pairs = [_pair(a, b, rounding.coarsest) for a, b in zip(first, second)]
+        if any(pair.is_in_doubt for pair in pairs):
+            scale = max(rounding.largest_input, *map(largest_finite, first))
+            for outputs in rounding.nudged:
+                for pair, usual, output in zip(pairs, rounding.outputs, outputs):
+                    pair.observe(usual, output, scale)
+                if not any(pair.is_in_doubt for pair in pairs):
+                    break
+        parts = [pair.distance() for pair in pairs]
     counts = ("total", "elements", "nans_gained", "nans_lost", "beyond_rounding")
     totals = {name: sum(getattr(part, name) for part in parts) for name in counts}
     return Distance(ulps=max((part.ulps for part in parts), default=0), mismatch="", **totals)
 
 
-def _between(a: np.ndarray, b: np.ndarray) -> Distance:
-    if not jnp.issubdtype(a.dtype, jnp.inexact):
-        differing = int(np.count_nonzero(a != b))
-        return Distance(a.size, differing, beyond_rounding=differing)
-    info = jnp.finfo(a.dtype)
-    # A complex element is two numbers.
-    a, b = (np.stack([v.real, v.imag], 1) if np.iscomplexobj(v) else v[:, None] for v in (a, b))
-    with np.errstate(all="ignore"):
-        x, y = a.astype(np.float64), b.astype(np.float64)
-        bits_a, bits_b = (v.view(f"u{v.itemsize}").astype(np.uint64) for v in (a, b))
-        differs = (bits_a != bits_b) & ~(np.isnan(x) & np.isnan(y))
-        finite = np.isfinite(x) & np.isfinite(y)
-        magnitude = np.uint64((1 << (info.bits - 1)) - 1)
-        low, high = (pick(bits_a & magnitude, bits_b & magnitude) for pick in (np.minimum, np.maximum))
-        ulps = np.where(np.signbit(x) == np.signbit(y), high - low, high + low)
-        # Rounding loses at most the last third of the digits. An element that cancels to near zero keeps the error
-        # of the larger terms that made it, so we also allow a few ulps of the output's largest element.
-        scale = np.abs(x[finite]).max(initial=0.0)
-        is_rounding = finite & ((ulps <= 2 ** (info.nmant / 3)) | (np.abs(x - y) <= 4 * float(info.eps) * scale))
+def largest_finite(array: np.ndarray) -> float:
+    if not jnp.issubdtype(array.dtype, jnp.inexact):
+        return 0.0
+    sizes = np.abs(array)
+    return float(sizes[np.isfinite(sizes)].max(initial=0))
 
-    def elements(mask: np.ndarray) -> int:
-        return int(np.count_nonzero(mask.any(axis=1)))
 
-    return Distance(
-        len(a),
-        elements(differs),
-        int(ulps[finite].max(initial=0)),
-        elements(np.isnan(y) & ~np.isnan(x)),
-        elements(np.isnan(x) & ~np.isnan(y)),
-        elements(differs & ~is_rounding),
-    )
+def _pair(a: np.ndarray, b: np.ndarray, coarsest: Any) -> _Exact | _Floats:
+    return _Floats(a, b, coarsest) if jnp.issubdtype(a.dtype, jnp.inexact) else _Exact(a, b)
+
+
+class _Exact:
+    """Integers and booleans. One that hangs on a float, as an argmax does, may be tipped either way by rounding."""
+
+    def __init__(self, a: np.ndarray, b: np.ndarray) -> None:
+        self._size, self._at = a.size, np.flatnonzero(a != b)
+        self._both = np.ravel(a)[self._at], np.ravel(b)[self._at]
+        self._unexplained = np.ones(len(self._at), bool)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._unexplained.any())
+
+    def observe(self, usual: np.ndarray, nudged: np.ndarray, scale: float) -> None:
+        before, after = np.ravel(usual)[self._at], np.ravel(nudged)[self._at]
+        self._unexplained &= (after == before) | ((after != self._both[0]) & (after != self._both[1]))
+
+    def distance(self) -> Distance:
+        return Distance(self._size, len(self._at), beyond_rounding=int(self._unexplained.sum()))
+
+
+class _Floats:
+    """Only the numbers that differ are kept. A complex element is two numbers."""
+
+    def __init__(self, a: np.ndarray, b: np.ndarray, coarsest: Any) -> None:
+        self._size, self._parts = a.size, 2 if np.iscomplexobj(a) else 1
+        a, b = _numbers(a), _numbers(b)
+        bits_a, bits_b = (v.view(f"u{v.itemsize}") for v in (a, b))
+        self._at = np.flatnonzero((bits_a != bits_b) & ~(np.isnan(a) & np.isnan(b)))
+        self._x, self._y = x, y = a[self._at].astype(np.float64), b[self._at].astype(np.float64)
+        self._finite = np.isfinite(x) & np.isfinite(y)
+        self._error = np.abs(x - y)
+
+        own = jnp.finfo(a.dtype)
+        magnitudes = [
+            bits[self._at].astype(np.uint64) & np.uint64((1 << (own.bits - 1)) - 1) for bits in (bits_a, bits_b)
+        ]
+        low, high = np.minimum(*magnitudes), np.maximum(*magnitudes)
+        self._ulps = np.where(np.signbit(x) == np.signbit(y), high - low, high + low)
+
+        rounded = min(own, jnp.finfo(coarsest), key=lambda info: info.nmant)
+        self._eps = float(rounded.eps)
+        is_near = self._ulps <= 2.0 ** (rounded.nmant / 3 + own.nmant - rounded.nmant)
+        is_flushed = self._error < 2 * float(own.tiny)  # XLA takes a subnormal number for zero
+        self._suspect = self._finite & ~is_near & ~is_flushed
+        self._noise = np.zeros(len(self._at))
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._beyond_noise().any())
+
+    def observe(self, usual: np.ndarray, nudged: np.ndarray, scale: float) -> None:
+        moved = np.abs(np.subtract(*(_numbers(v)[self._at].astype(np.float64) for v in (nudged, usual))))
+        is_a_step = ~(moved <= max(1e-3, 4 * self._eps) * scale)  # the nudge tipped a comparison or a floor
+        self._noise = np.maximum(self._noise, np.where(is_a_step, 0, moved))
+
+    def _beyond_noise(self) -> np.ndarray:
+        """A few runs can miss one element's noise, so it may also have that of the typical suspect."""
+        typical = _lower_median(self._noise[self._suspect])
+        return self._suspect & (self._error > _NOISE_MARGIN * np.maximum(self._noise, typical))
+
+    def distance(self) -> Distance:
+        x, y = self._x, self._y
+        beyond = self._beyond_noise()
+        # No input moves what is made from keys and constants alone. There, the others that differ give the scale.
+        unmoved = self._finite & (self._noise == 0)
+        if np.count_nonzero(beyond & unmoved) * 4 < np.count_nonzero(unmoved):
+            beyond &= ~unmoved | (self._error > _NOISE_MARGIN * self._eps * _lower_median(np.abs(x[unmoved])))
+        return Distance(
+            self._size,
+            self._elements(np.ones(len(x), bool)),
+            int(self._ulps[self._finite].max(initial=0)),
+            self._elements(np.isnan(y) & ~np.isnan(x)),
+            self._elements(np.isnan(x) & ~np.isnan(y)),
+            self._elements(beyond | ~self._finite),
+        )
+
+    def _elements(self, mask: np.ndarray) -> int:
+        return int(np.count_nonzero(np.diff(self._at[mask] // self._parts, prepend=-1)))
+
+
+def _numbers(array: np.ndarray) -> np.ndarray:
+    flat = np.ascontiguousarray(array).reshape(-1)
+    return flat.view(flat.real.dtype) if np.iscomplexobj(flat) else flat
+
+
+def _lower_median(values: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0

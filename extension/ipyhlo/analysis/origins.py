@@ -57,7 +57,7 @@ def creators(steps: tuple[Step, ...], kind: str, lines: list[str]) -> list[Step 
             break
         if not step.changed or search.count(step._after, kind) <= search.count(step._before, kind):
             continue
-        before, after = _all_marks(step._before.text, kind), _all_marks(step._after.text, kind)
+        before, after = _all_marks(step._before.abridged, kind), _all_marks(step._after.abridged, kind)
         for at, marks in list(waiting.items()):
             was_renamed_since = marks.isdisjoint(after)
             if not before or (marks.isdisjoint(before) and not was_renamed_since):

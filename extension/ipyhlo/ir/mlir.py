@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from ipyhlo.ir.model import FIRST_ARGUMENT, Listing, Op, Source, innermost_user_frame
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+_STRING = r'"(?:[^"\\]++|\\.)*+"'  # possessive, or matching a long string would take a hundred times its size
 _HEAD = re.compile(r'((?:%[\w$.-]+(?::\d+)?(?:, )?)+ = )?"?([a-z_][\w$]*\.[\w$.]+|return|call|module)\b"?')
 _COUNTED = re.compile(r'^ *(?:%[^=\n]+= )?"?([a-z_][\w$]*\.[\w$.]+|return|call)\b', re.MULTILINE)
 # A value, its result number, and the mark that follows a block argument where it is defined.

@@ -40,11 +40,15 @@ class Source:
         return f"{self.label}:{self.line}: {self.text}".removesuffix(": ")
 
 
+def is_library(file: str) -> bool:
+    return bool(_LIBRARY.match(file))
+
+
 def innermost_user_frame(frames: Iterable[Source]) -> Source | None:
     """Of a call stack, innermost first: the first frame outside installed libraries, or failing that the first."""
     # What lies outside IPython's own frames is the call of the magic, and the notebook's event loop.
     frames = [f for f in itertools.takewhile(lambda f: not _SHELL.search(f.file), frames) if f.file not in ("-", "")]
-    return next((frame for frame in frames if not _LIBRARY.match(frame.file)), frames[0] if frames else None)
+    return next((frame for frame in frames if not is_library(frame.file)), frames[0] if frames else None)
 
 
 @dataclass(slots=True, eq=False)

@@ -67,6 +67,12 @@ class Options:
         accepts="names",
         effect="xla",
     )
+    safe_patterns: bool = _flag(
+        True,
+        "Leave out Enzyme's patterns that change results. false gives Reactant's own set. "
+        "A pipeline that names its patterns is never filtered.",
+        enzyme=True,
+    )
     no_nan: bool = _flag(False, "Let Enzyme assume that no value is NaN.", enzyme=True)
     all_finite: bool = _flag(False, "Let Enzyme assume that every value is finite.", enzyme=True)
     transpose_propagate: str = _choice("up", "down", "none", help="Which way Enzyme moves transposes.", enzyme=True)
@@ -122,7 +128,7 @@ class Options:
     max_ops: int = _option(
         500_000,
         values.count(10**12),
-        "Refuse a program with more ops than this.",
+        "Refuse a program with more ops than this, counting what inlining and unrolling would make.",
         accepts="a number",
         live=False,
         effect="none",

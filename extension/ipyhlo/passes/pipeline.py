@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,8 +21,18 @@ class Pass:
     nesting: tuple[str, ...] = ()  # the ops that it runs on, such as ("func.func",)
     engine: str = "jaxlib"  # jaxlib, enzyme, patterns (Enzyme's) or python
     patterns: tuple[str, ...] = ()  # each with its benefit and parameters: "pad_simplify<16>(1024)"
+    guarded: frozenset[str] = frozenset()  # the patterns that see only the ops which they are right on
     pickled: bytes = b""  # a Python pass's function
     group: str = ""  # the named pipeline that it was expanded from
+
+    @property
+    def unrolled_trips(self) -> float:
+        """The most trips of a loop that it unrolls."""
+        if self.name == "enzyme-hlo-unroll":
+            limit = re.search(r"max-num-iterations=(\d+)", self.settings)
+            return int(limit[1]) if limit else math.inf
+        limits = (re.match(r"enzyme_hlo_unroll(?:<\d+>)?\((-?\d+)", pattern) for pattern in self.patterns)
+        return max((math.inf if limit[1] == "-1" else int(limit[1]) for limit in limits if limit), default=0)
 
     def __str__(self) -> str:
         text = f"{self.name}{{{self.settings}}}" if self.settings else self.name

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ipyhlo.cache import Cache
 from ipyhlo.errors import OptionError, did_you_mean
 from ipyhlo.options.table import TABLE, Options
-from ipyhlo.passes import pipeline, registry
+from ipyhlo.passes import pipeline, registry, safe_patterns
 from ipyhlo.passes.pipeline import PATTERN_PASS, Pass, pattern_name
 from ipyhlo.worker import client, enzyme, mlir
 
@@ -45,6 +45,15 @@ class Plan:
 
     def is_off(self, step: Pass) -> bool:
         return step.name in self.excluded or step.group in self.excluded
+
+    @property
+    def active(self) -> tuple[Pass, ...]:
+        """One for each step of the stage."""
+        return tuple(step for step in self.listed if not self.is_off(step))
+
+    @property
+    def unrolled_trips(self) -> float:
+        return max((self.without_excluded_patterns(step).unrolled_trips for step in self.active), default=0)
 
     def without_excluded_patterns(self, step: Pass) -> Pass:
         kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in self.excluded)
@@ -107,7 +116,10 @@ def resolve(typed: Pass, options: Options) -> tuple[Pass, ...]:
     if typed.name == PATTERN_PASS or typed.name in _PATTERN_SETS:
         if not enzyme.is_installed():
             raise OptionError(f"{typed.name} needs Enzyme. {enzyme.NOT_INSTALLED}")
-        return (Pass(typed.name, typed.settings, engine="patterns", patterns=_patterns_of(typed, options)),)
+        step = Pass(typed.name, typed.settings, engine="patterns", patterns=_patterns_of(typed, options))
+        if options.safe_patterns and not typed.settings:
+            step = safe_patterns.applied(step, options)
+        return (step,)
     if (found := _resolved.get(typed)) is None:
         try:
             found = client.MLIR.call(_unhurried(options), mlir.resolve, typed, enzyme.is_installed())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import linecache
 import marshal
@@ -9,10 +10,11 @@ import pickle
 import re
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ipyhlo.errors import OptionError
+from ipyhlo.ir.model import is_library
 
 F = TypeVar("F", bound=Callable[..., Any])
 REGISTERED: dict[str, Callable[..., Any]] = {}
@@ -52,18 +54,28 @@ def pickled(name: str) -> bytes:
                 return marshal.loads, (marshal.dumps(value, 2),)
             return super().reducer_override(value)
 
-    module = sys.modules.get(function.__module__)
-    by_value = module is not None and module.__name__ != "__main__"  # the worker may be unable to import it
-    if by_value:
-        cloudpickle.register_pickle_by_value(module)
     try:
         code = io.BytesIO()
-        Pickler(code).dump(function)
+        with by_value(function):
+            Pickler(code).dump(function)
         return pickle.dumps((code.getvalue(), sources, sys.path))
     except Exception as error:
         raise OptionError(
             f"The pass {name!r} cannot be sent to the worker: {error}. Create such objects inside the function."
         ) from None
+
+
+@contextlib.contextmanager
+def by_value(function: Callable[..., Any]) -> Iterator[None]:
+    """Have cloudpickle copy what is in the function's module, if that is the user's: a worker may not find it."""
+    import cloudpickle
+
+    module = sys.modules.get(getattr(function, "__module__", None) or "__main__")
+    if module is None or module.__name__ == "__main__" or is_library(getattr(module, "__file__", None) or ""):
+        yield
+        return
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
     finally:
-        if by_value:
-            cloudpickle.unregister_pickle_by_value(module)
+        cloudpickle.unregister_pickle_by_value(module)

@@ -9,14 +9,15 @@ import re
 import subprocess
 import sys
 
+from ipyhlo import cuda
 from ipyhlo.errors import OptionError, did_you_mean
-from ipyhlo.ir.snapshot import Blob
+from ipyhlo.ir.blob import Blob
 from ipyhlo.options.table import Options
 from ipyhlo.passes import plan
 from ipyhlo.passes.pipeline import Pass, pattern_name
 from ipyhlo.stages import hlo, jobs
 from ipyhlo.stages.result import StageResult
-from ipyhlo.tracing.program import Settings, default_platform
+from ipyhlo.tracing.program import Lowering, Settings, default_platform
 from ipyhlo.worker import gpus
 
 _PROBE = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
@@ -25,8 +26,8 @@ _STAGES = {"": "", "hlo": "hlo", "xla": "hlo", "stablehlo": "stablehlo", "mlir":
 
 def checked(options: Options) -> Options:
     """The options with exact pass names and rightly typed XLA flags. Raises OptionError."""
-    if options.target in gpus.CARDS and not gpus.has_compiler():
-        raise OptionError(f"target={options.target} is not available. {gpus.NO_CUDA}")
+    if options.target in gpus.CARDS and (problem := cuda.mismatch() if gpus.has_compiler() else gpus.NO_CUDA):
+        raise OptionError(f"target={options.target} is not available. {problem}")
     planned = plan.make(options, sharded=False, to_mhlo=False).names
     options = _with_typed_flags(options)
     excluded = dict.fromkeys(_exact(name, planned, options) for name in options.excluded_passes)
@@ -37,7 +38,7 @@ def _probe(options: Options, partitions: int = 1) -> StageResult:
     """Compile a tiny program. Which passes XLA runs depends on the target and the flags, hardly on the program."""
     plain = Options(target=options.target, xla_flags=options.xla_flags, isolate=options.isolate)
     platform = {"auto": default_platform(), "cpu": "cpu"}.get(options.target, "cuda")
-    return hlo.run(jobs.make(Blob.of(_PROBE), platform, Settings(partitions), plain), plain)
+    return hlo.run(jobs.make(Lowering(Blob.of(_PROBE), platform, Settings(partitions), ()), plain), plain)
 
 
 def _with_typed_flags(options: Options) -> Options:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
+from ipyhlo.ir import hlo
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import STAGES
 from ipyhlo.stages.result import StageResult, Step
 from ipyhlo.stages.xla_log import unattributed
-from ipyhlo.tracing.program import Program
+from ipyhlo.tracing.program import Program, Runner
 
 _MODULE = re.compile(r"(?:\d+\.)?module_(\d+)\.(.+?)\.(?:\d{4,}\.|\w*_optimizations\.txt|sm_\d|gfx\w+_optimizations)")
 _PASS = re.compile(r"\.(\d{4,})\.(.+)\.after_(.+)\.before_(.+)\.txt$")
@@ -31,6 +33,13 @@ class Module:
     @property
     def size(self) -> int:
         return max(file.stat().st_size for file in self.files if file.suffix == ".txt")
+
+    @property
+    def ops(self) -> int:
+        """In its largest dump."""
+        dumps = [file for file in self.files if file.name.endswith("_optimizations.txt") or _PASS.search(file.name)]
+        largest = max(dumps, key=lambda file: file.stat().st_size, default=None)
+        return sum(hlo.count_ops(largest.read_text(errors="replace")).values()) if largest else 0
 
     def ending(self, suffix: str) -> Path | None:
         return next((file for file in self.files if file.name.endswith(suffix)), None)
@@ -99,6 +108,9 @@ class DumpFolder(Program):
     @property
     def title(self) -> str:
         return f"{self.name}/"
+
+    def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return run({})  # which refuses
 
     def module(self, wanted: str) -> Module:
         if not wanted:

@@ -7,11 +7,12 @@ from typing import Any
 
 import jax
 
-from ipyhlo import jax_private
-from ipyhlo.ir.snapshot import Blob
+from ipyhlo.ir.blob import Blob
+from ipyhlo.jax_private import config, staging
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import excluded_in
-from ipyhlo.tracing.program import Settings
+from ipyhlo.tracing import limits
+from ipyhlo.tracing.program import Lowering
 from ipyhlo.worker import client, gpus
 from ipyhlo.worker.xla import Job
 
@@ -28,8 +29,12 @@ FAST_MATH: dict[str, dict[str, bool]] = {
 }
 
 
-def make(module: Blob, platform: str, settings: Settings, options: Options) -> Job:
-    target = options.target if options.target in gpus.CARDS else platform
+def make(lowering: Lowering, options: Options, module: Blob | None = None) -> Job:
+    """`module` is what MLIR passes made of the lowering's own."""
+    settings = lowering.settings
+    devices = settings.partitions * settings.replicas
+    limits.check_devices(devices)
+    target = options.target if options.target in gpus.CARDS else lowering.platform
     flags: dict[str, Any] = dict(settings.compiler_options)
     if target in gpus.CARDS:
         flags["xla_gpu_autotune_level"] = 0  # autotuning runs kernels
@@ -37,20 +42,25 @@ def make(module: Blob, platform: str, settings: Settings, options: Options) -> J
         flags |= FAST_MATH["cpu" if target == "cpu" else "gpu"]
     flags |= dict(options.xla_flags)
     disabled = [flags.pop("xla_disable_hlo_passes", ""), *sorted(excluded_in("hlo", options))]
+    if only := flags.get("xla_enable_hlo_passes_only"):  # XLA aborts if it is also told to disable some
+        flags["xla_enable_hlo_passes_only"] = ",".join(n for n in only.split(",") if n not in disabled) or "none"
+        disabled = []
 
-    compile_options = jax_private.compile_options(settings.partitions, settings.replicas, flags)
+    with config.restored_for_xla(dict(settings.jax_config)):
+        compile_options = staging.compile_options(settings.partitions, settings.replicas, flags)
     compile_options.parameter_is_tupled_arguments = settings.tuple_args
     build = compile_options.executable_build_options
     build.allow_spmd_sharding_propagation_to_parameters = list(settings.propagate_to_inputs)
     build.allow_spmd_sharding_propagation_to_output = list(settings.propagate_to_outputs)
     debug = build.debug_options
-    debug.xla_disable_hlo_passes = ",".join(filter(None, [debug.xla_disable_hlo_passes, *disabled]))
+    if any(disabled):  # XLA reads "" as a list of one name
+        debug.xla_disable_hlo_passes = ",".join(filter(None, [debug.xla_disable_hlo_passes, *disabled]))
 
-    devices = settings.partitions * settings.replicas
     in_kernel = jax.local_device_count("cpu") if target == "cpu" else 0
     client_devices = max(devices, options.devices or in_kernel)
     off = frozenset(debug.xla_disable_hlo_passes.split(","))
-    return Job(module, target, devices, client_devices, pickle.dumps(compile_options), off)
+    pickled = pickle.dumps(compile_options)
+    return Job(module or lowering.module, target, devices, client_devices, pickled, off, lowering.plugins)
 
 
 def lane(job: Job) -> client.Lane:

@@ -11,9 +11,9 @@ from ipyhlo import activity
 from ipyhlo.ir.model import Listing
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import Options
-from ipyhlo.stages import assembly, hlo, jobs
+from ipyhlo.stages import assembly, jobs
 from ipyhlo.stages.result import Failure, StageResult, Step, results
-from ipyhlo.worker import client, xla
+from ipyhlo.worker import client, scratch, xla
 from ipyhlo.worker.xla import Job
 
 _DEFINE = re.compile(
@@ -28,11 +28,12 @@ def run(stage: str, job: Job, final_hlo: Snapshot, options: Options) -> StageRes
     if cached := results.get((stage, job)):
         return cached
     activity.report("XLA: generating code")
-    with hlo.dump_space() as folder:
+    with scratch.dump_space() as folder:
         try:
             jobs.lane(job).call(options, xla.compile_and_dump, job, str(folder), "", "ptx|llvm")
         except client.Stopped as error:
             return StageResult(failure=Failure("code generation", str(error)))
+        scratch.check_room()
         both = read(sorted(folder.glob("*.*")), final_hlo)
     return {name: results.put((name, job), result) for name, result in both.items()}[stage]
 

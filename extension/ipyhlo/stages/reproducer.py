@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
+import enum
 import hashlib
 import json
 import os
@@ -12,13 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from ipyhlo.errors import CompileError
+from ipyhlo.jax_private import config
 from ipyhlo.options.table import STAGES, canonical
 from ipyhlo.stages.result import Failure
 from ipyhlo.tracing.program import Settings
 from ipyhlo.versions import versions
 
 VERSION = 1
-_FIRST_LINE = re.compile(r"\s*// ipyhlo reproducer, version (\d+)\s*$", re.MULTILINE)
+_USED = ("stage", "options", "settings", "jax_config")
+_FIRST_LINE = re.compile(r"\s*+// ipyhlo reproducer, version (\d+)[ \t]*$", re.MULTILINE)
 _FIELD = re.compile(r"^// (\w+): (.*)$", re.MULTILINE)
 
 
@@ -35,15 +39,18 @@ def folder() -> Path:
 
 
 def write(failure: Failure, module: str, options: dict[str, Any], settings: Settings) -> Path:
+    stored = dataclasses.asdict(settings)
+    jax_config = dict(stored.pop("jax_config"))
     fields = {
         "stage": failure.stage,
         "pass": failure.pass_name,
         "options": options,
-        "settings": dataclasses.asdict(settings),
+        "settings": stored,
+        "jax_config": jax_config,
         "versions": versions(),
         "xla_flags": os.environ.get("XLA_FLAGS", ""),
     }
-    header = "".join(f"// {name}: {json.dumps(value, default=str)}\n" for name, value in fields.items())
+    header = "".join(f"// {name}: {json.dumps(value, default=_as_json)}\n" for name, value in fields.items())
     # The message holds times and thread ids, so it stays out of the name: the same failure is one file.
     digest = hashlib.sha256((header + module).encode()).hexdigest()[:10]
     path = folder() / f"{re.sub(r'[^A-Za-z0-9_-]+', '-', failure.pass_name)[:60]}-{digest}.mlir"
@@ -61,17 +68,33 @@ def read(text: str) -> Stored | None:
     if int(first[1]) > VERSION:
         raise CompileError(f"This reproducer has version {first[1]}, and this ipyhlo reads {VERSION}. Upgrade ipyhlo.")
     try:
-        fields = {
-            name: json.loads(value) for name, value in _FIELD.findall(text) if name in ("stage", "options", "settings")
-        }
+        fields = {name: json.loads(value) for name, value in _FIELD.findall(text) if name in _USED}
         settings = Settings(**{name: _tuples(value) for name, value in fields["settings"].items()})
+        settings = dataclasses.replace(
+            settings,
+            compiler_options=tuple((name, _from_json(name, value)) for name, value in settings.compiler_options),
+            jax_config=config.for_xla(fields.get("jax_config", {})),
+        )
         # A file from someone else must not move the compiler into the kernel.
         options = {name: value for name, value in fields["options"].items() if canonical(name) != "isolate"}
         return Stored(STAGES[STAGES.index(fields["stage"])], options, settings)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError) as error:
         raise CompileError(
             f"The reproducer's header is truncated or damaged ({error}). Delete its first line to open the IR alone."
         ) from None
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, enum.Enum):
+        return value.name
+    return sorted(value) if isinstance(value, set | frozenset) else str(value)
+
+
+def _from_json(name: str, value: Any) -> Any:
+    """JSON has no bytes, so a profile is stored as Python prints it."""
+    if name == "fdo_profile" and value is not None:
+        return ast.literal_eval(value)
+    return value.rpartition(".")[2] if name.endswith("_level") and isinstance(value, str) else value
 
 
 def _tuples(value: Any) -> Any:

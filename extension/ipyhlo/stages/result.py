@@ -86,7 +86,8 @@ class StageResult:
     @property
     def weight(self) -> int:
         snapshots = {self.final, *(step._before for step in self.steps), *(step._after for step in self.steps)}
-        return sum(snapshot.weight + 1_000 for snapshot in snapshots if snapshot) + 300 * len(self.steps)
+        blobs = {blob for snapshot in snapshots if snapshot for blob in snapshot.blobs}
+        return sum(len(blob.packed) for blob in blobs) + 1_000 * len(snapshots) + 300 * len(self.steps)
 
 
 # Results are keyed by their input and their settings, so that a toggle reruns only what follows it.

@@ -6,7 +6,8 @@ import dataclasses
 import functools
 
 from ipyhlo import activity
-from ipyhlo.ir.snapshot import Blob, Snapshot
+from ipyhlo.ir.blob import Blob
+from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import Options
 from ipyhlo.passes.pipeline import Pass
 from ipyhlo.passes.plan import Plan
@@ -14,30 +15,31 @@ from ipyhlo.stages.result import Failure, StageResult, Step, results
 from ipyhlo.worker import client, mlir, rewrites
 
 
-def run(module: Blob, plan: Plan, options: Options) -> tuple[StageResult, Pass | None]:
-    """The stage's result, and the pass that failed, if one did."""
+def run(module: Blob, plan: Plan, options: Options) -> StageResult:
     try:
         loaded = results.fetch(
             module, lambda: StageResult(final=client.MLIR.call(_patient(options), mlir.load, module))
         )
     except client.Stopped as error:
-        return StageResult(failure=Failure("reading the module", str(error))), None
+        return StageResult(failure=Failure("reading the module", str(error)))
     assert loaded.final
     initial = current = loaded.final
     steps: list[Step] = []
-    for listed in plan.listed:
-        if plan.is_off(listed):
-            continue
-        step = plan.without_excluded_patterns(listed)
+    for step in map(plan.without_excluded_patterns, plan.active):
         try:
-            [done] = results.fetch((step, current), functools.partial(_run_pass, step, current, options)).steps
+            done = apply(step, current, options)
         except client.Stopped as error:
-            return StageResult(initial, tuple(steps), failure=Failure(step.name, str(error))), step
+            return StageResult(initial, tuple(steps), failure=Failure(step.name, str(error)))
         if step.engine == "patterns":
             done = dataclasses.replace(done, _rewrites=functools.partial(_rewrites, step, current, options))
         steps.append(done)
         current = done._after
-    return StageResult(initial, tuple(steps), current, seconds=sum(step.seconds for step in steps)), None
+    return StageResult(initial, tuple(steps), current, seconds=sum(step.seconds for step in steps))
+
+
+def apply(step: Pass, before: Snapshot, options: Options) -> Step:
+    """Raises client.Stopped."""
+    return results.fetch((step, before), functools.partial(_run_pass, step, before, options)).steps[0]
 
 
 def _patient(options: Options) -> Options:
@@ -47,7 +49,7 @@ def _patient(options: Options) -> Options:
 
 def _run_pass(step: Pass, before: Snapshot, options: Options) -> StageResult:
     activity.report(f"MLIR: {step.name}")
-    after, seconds = client.MLIR.call(options, mlir.run, step, before)
+    after, seconds = client.MLIR.call(options, mlir.run, step, before, options.max_ops)
     # Reusing the equal snapshot keeps the op counts that it has worked out.
     return StageResult(
         steps=(Step(step.name, "stablehlo", seconds, before, before if after == before else after, step.group),)

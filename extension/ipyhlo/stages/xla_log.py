@@ -23,7 +23,7 @@ def unattributed(before: Snapshot, after: Snapshot, pipeline: str = "") -> Step:
     """A change that XLA made outside any pass."""
 
     def is_scheduled(snapshot: Snapshot) -> bool:
-        return "is_scheduled=true" in snapshot.text.partition("\n")[0]
+        return "is_scheduled=true" in snapshot.abridged.partition("\n")[0]
 
     name = "scheduling" if is_scheduled(after) and not is_scheduled(before) else "(between passes)"
     return Step(name, "hlo", 0.0, before, after, pipeline, _switchable=False)
@@ -36,6 +36,7 @@ class _Running:
     since: float
     ours: bool  # false in a pipeline over some other module, as when XLA:GPU tries out a fusion
     listed: bool = False  # whether it already has a step, or is only the wrapper of a nested pipeline
+    dumped: bool = False
 
 
 class PassLog:
@@ -48,6 +49,9 @@ class PassLog:
         self.warnings: list[tuple[str, int]] = []
         self.names: set[str] = set()  # all that xla_disable_hlo_passes would accept
         self.is_complete = False  # XLA's CPU backend has run its last pass, and is generating code
+        # The innermost of the last passes to end with no dump, and how many steps came before it. A pass's last line
+        # comes from a timer, so it is logged even if the pass returns an error.
+        self.without_dump: tuple[str, int] | None = None
         self._module = self._thread = ""
         self._stack: list[_Running] = []
         self._pipelines: dict[int, tuple[str, bool]] = {}  # by depth: the name, and whether it is over our module
@@ -76,6 +80,9 @@ class PassLog:
         if dump and dump[2] == self._module:
             if not dump[3] or ".before_" in dump[3]:  # not the three that copy-insertion writes part-way
                 self._pending = (dump[1], ".after_pipeline-start." in dump[3], now)
+                self.without_dump = None
+                if self._stack and ".after_pipeline-start." not in dump[3]:
+                    self._stack[-1].dumped = True
         elif pipeline := _PIPELINE.match(message):
             self._start_pipeline(pipeline[2], pipeline[1] == self._module)
         elif message.startswith("HLO pass: "):
@@ -84,6 +91,7 @@ class PassLog:
             name, ours = self._pipelines.get(len(self._stack), ("", False))
             self._stack.append(_Running(message.removeprefix("HLO pass "), name, now, ours))
             if ours:
+                self.without_dump = None
                 self.names.add(self._stack[-1].name)
                 self._on_pass(self._stack[-1].name)
 
@@ -123,6 +131,8 @@ class PassLog:
         if not self._stack:
             return
         frame = self._stack.pop()
+        if frame.ours and not frame.dumped and not self.without_dump:
+            self.without_dump = (frame.name, len(self.steps))
         if frame.ours and not frame.listed and self.current:
             self._list(frame, self.current, now)
         if frame.ours and self._stack:

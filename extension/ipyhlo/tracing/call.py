@@ -2,129 +2,72 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import keyword
-import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import jax
 import numpy as np
 
-from ipyhlo import jax_private
-from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.options.table import STAGES, Options
-from ipyhlo.tracing.program import Lowering, Program, Value, default_platform, lowering_of, refuse_if_large
+from ipyhlo.jax_private import jaxprs, staging
+from ipyhlo.tracing import callee, flat, jitted, keras_steps, variables, wrapped
+from ipyhlo.tracing.callee import Call
+from ipyhlo.tracing.signature import Argument, Signature, flattened
+from ipyhlo.tracing.state import State
+from ipyhlo.tracing.traced import TracedProgram
+from ipyhlo.tracing.values import is_array
 
 
-def is_array(value: object) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind not in "OSUMm"
-    return isinstance(value, jax.Array | jax.ShapeDtypeStruct)
-
-
-class TracedProgram(Program):
-    stages = STAGES
-
-    def __init__(self, name: str, traced: Any, arrays: Sequence[Any] = (), names: Sequence[str] = ()) -> None:
-        self.traced = traced
-        self._lowered: list[Any] = []  # while these live, jax.jit reuses them
-        self.x64 = jax.config.jax_enable_x64
-        avals = traced.jaxpr.in_avals
-        donated = [info.donated for info in jax.tree.leaves(traced.args_info)]
-        parameters = tuple(
-            Value(label or f"arg{at}", aval.shape, aval.dtype, getattr(aval, "weak_type", False), gives, _kept(array))
-            for at, (label, aval, gives, array) in enumerate(
-                zip(names or jax_private.argument_names(traced), avals, donated, arrays or [None] * len(avals))
-            )
-        )
-        super().__init__(name, parameters, outputs_of(traced))
-
-    @functools.cached_property
-    def jaxpr(self) -> Snapshot:
-        jaxpr = self.traced.jaxpr
-        return Snapshot.of("jaxpr", *(jaxpr.pretty_print(source_info=on, use_color=False) for on in (False, True)))
-
-    @property
-    def constants(self) -> tuple[Value, ...]:
-        arrays = jax_private.captured_arrays(self.traced.jaxpr)
-        return tuple(Value("a captured constant", array.shape, array.dtype, array=array) for array in arrays)
-
-    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
-        traced = self.traced if donate else jax_private.without_donations(self.traced)
-        # Entering the context needlessly would keep this lowering apart from jit's own.
-        with contextlib.nullcontext() if self.x64 == jax.config.jax_enable_x64 else jax.enable_x64(self.x64):
-            try:
-                lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
-            except (RuntimeError, ValueError) as error:
-                if platform or "AbstractMesh" not in str(error):
-                    raise
-                lowered = traced.lower(lowering_platforms=(default_platform(),))
-        self._lowered.append(lowered)
-        return lowering_of(lowered, self.parameters)
-
-    def result(self, outputs: Sequence[np.ndarray]) -> Any:
-        return unflattened(self.traced, outputs)
-
-
-def outputs_of(stage: Any) -> tuple[Value, ...]:
-    """The outputs of a jax.stages.Traced or Lowered."""
-    leaves = jax.tree_util.tree_leaves_with_path(stage.out_info)
-    return tuple(Value(f"result{jax.tree_util.keystr(path)}", out.shape, out.dtype) for path, out in leaves)
-
-
-def unflattened(stage: Any, outputs: Sequence[np.ndarray]) -> Any:
-    infos, tree = jax.tree.flatten(stage.out_info)
-    with jax.enable_x64(True):
-        return tree.unflatten(jax_private.as_array(output, info.dtype) for output, info in zip(outputs, infos))
-
-
-def _kept(array: Any) -> Any:
-    """A run never changes, so it copies what could."""
-    if isinstance(array, jax.ShapeDtypeStruct):
-        return None
-    return array.copy() if isinstance(array, np.ndarray) else array
-
-
-def trace(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: Options, name: str = ""
-) -> TracedProgram:
+def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], name: str = "") -> TracedProgram:
     """Trace `function(*args, **kwargs)` without running it."""
     if not callable(function):
         raise TypeError(f"Expected a function to trace, as in code_hlo(f)(x), but got a {type(function).__name__}.")
     name = name or getattr(function, "__name__", None) or type(function).__name__
-    if jax_private.is_jitted(function):
-        traced = function.trace(*args, **kwargs)  # type: ignore[attr-defined]
-        program = TracedProgram(name, traced, jax_private.dynamic_arguments(function, args, kwargs))
-    elif not _holds_arrays(_owner(function)) and all(map(is_array, arrays := jax.tree.leaves((args, kwargs)))):
-        program = TracedProgram(name, _trace_as_jit_would(function, args, kwargs), arrays)
-    else:
-        program = _trace_with_constants(function, args, kwargs, name)
-    refuse_if_large(len(jax_private.equations(program.traced.jaxpr)), options)
+    call = Call(function, args, kwargs)
+    if keras_steps.is_step(function):
+        return keras_steps.trace(name, call)
+    if direct := callee.to_jitted(call):
+        if staging.is_jitted(direct.function):
+            return jitted.trace(name, direct)
+        return wrapped.trace(name, direct, wrapped.intercepting_wrapper)
+    program = _trace_plain(name, call)
+    program.note_inner_donations()
     return program
 
 
-def _owner(function: Any) -> Any:
-    return function.__self__ if inspect.ismethod(function) else function
+def _trace_plain(name: str, call: Call) -> TracedProgram:
+    owner = call.function.__self__ if inspect.ismethod(call.function) else call.function
+    is_model = any(map(is_array, jax.tree.leaves(owner))) or bool(variables.keras_objects([owner]))
+    arrays = [leaf for _, leaf in flattened((call.args, call.kwargs))[0]]
+    if is_model or not all(map(is_array, arrays)):
+        return _trace_flat(name, call, owner if is_model else None)
+
+    # jit would take this call, but would lose what it writes to variables, and forget that a variable is shared.
+    state = State({name: call.function})
+    held = list(filter(variables.is_nnx_variable, jax.tree.leaves((call.args, call.kwargs), variables.is_nnx_variable)))
+    if held or variables.keras_objects(state.objects):
+        program = _trace_flat(name, call, None)
+        if program.writes_variables or len(set(map(id, held))) < len(held):
+            return program
+        state = State({name: call.function})
+    with state.guarded():
+        traced = _trace_as_jit_would(call)
+    return TracedProgram(name, traced, arrays, signature=Signature(call.arguments), state=state)
 
 
-def _holds_arrays(value: Any) -> bool:
-    return any(map(is_array, jax.tree.leaves(value)))
-
-
-def _trace_as_jit_would(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _trace_as_jit_would(call: Call) -> Any:
     """Share jit's own trace, so that even the stack frames in the HLO are the same, unless that trace is stale."""
+    function = call.function
 
     @functools.wraps(function)
     def afresh(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
     if not inspect.isfunction(function) or sys.getprofile():  # jit needs to hash it and to refer to it weakly
-        return jax.jit(afresh).trace(*args, **kwargs)
+        return jax.jit(afresh).trace(*call.args, **call.kwargs)
 
     # JAX does not say whether a trace came from its cache, so we watch for the function to start.
     def notice(frame: FrameType, *_: object) -> None:
@@ -133,73 +76,41 @@ def _trace_as_jit_would(function: Any, args: tuple[Any, ...], kwargs: dict[str, 
 
     sys.setprofile(notice)
     try:
-        shared = jax.jit(function).trace(*args, **kwargs)
+        shared = jax.jit(function).trace(*call.args, **call.kwargs)
         was_cached = sys.getprofile() is notice
     finally:
         sys.setprofile(None)
     if not was_cached:
         return shared
-    fresh = jax.jit(afresh).trace(*args, **kwargs)  # a global that the function reads may have changed
+    fresh = jax.jit(afresh).trace(*call.args, **call.kwargs)  # a global that the function reads may have changed
     return shared if _is_same_trace(shared.jaxpr, fresh.jaxpr) else fresh
 
 
 def _is_same_trace(a: Any, b: Any) -> bool:
-    ours, theirs = jax_private.captured_arrays(a), jax_private.captured_arrays(b)
+    """Never with a NumPy array in it: that may have been written to since jit lowered it."""
+    ours, theirs = jaxprs.captured_arrays(a), jaxprs.captured_arrays(b)
     return (
-        str(a) == str(b)
-        and len(ours) == len(theirs)
-        and all(x is y or (isinstance(x, np.ndarray) and np.array_equal(x, y)) for x, y in zip(ours, theirs))
+        len(ours) == len(theirs)
+        and all(x is y and not isinstance(x, np.ndarray) for x, y in zip(ours, theirs))
+        and str(a) == str(b)
     )
 
 
-def _trace_with_constants(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], name: str) -> TracedProgram:
-    """Arrays become parameters, including those of a model that is a pytree. Other leaves stay constant."""
-    owner = _owner(function)
-    model = owner if _holds_arrays(owner) else None
-    with_paths, tree = jax.tree_util.tree_flatten_with_path((model, args, kwargs))
-    leaves = [leaf for _, leaf in with_paths]
-    positions = [at for at, leaf in enumerate(leaves) if is_array(leaf)]
+def _trace_flat(name: str, call: Call, model: Any) -> TracedProgram:
+    """Arrays become parameters, including those of a model. Other leaves stay constant."""
+    function, keywords = call.function, sorted(call.kwargs)
 
-    def call(*arrays: Any) -> Any:
-        given = dict(zip(positions, arrays))
-        copy, args, kwargs = tree.unflatten(given.get(at, leaf) for at, leaf in enumerate(leaves))
-        if model is None:
-            return function(*args, **kwargs)
-        return function.__func__(copy, *args, **kwargs) if inspect.ismethod(function) else copy(*args, **kwargs)
+    def run(copies: list[Any]) -> Any:
+        target = function
+        if model is not None:
+            copy, *copies = copies
+            target = functools.partial(function.__func__, copy) if inspect.ismethod(function) else copy
+        given = dict(zip(keywords, copies[len(call.args) :]))
+        return target(*copies[: len(call.args)], **{keyword: given[keyword] for keyword in call.kwargs})
 
-    positional = _positional_names(function, len(args))
-
-    def label(path: Any) -> str:
-        part = path[0].idx
-        root = "model" if part == 0 else positional[path[1].idx] if part == 1 else path[1].key
-        return root + jax.tree_util.keystr(path[2 if part else 1 :]).removesuffix(".value")
-
-    names = [label(with_paths[at][0]) for at in positions]
-    arrays = [leaves[at] for at in positions]
     origin = inspect.unwrap(function)
     code = getattr(origin, "__code__", None) or getattr(type(origin).__call__, "__code__", None)
     place = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
-    traced = trace_flat(call, getattr(function, "__name__", name), place, arrays, names)
-    return TracedProgram(name, traced, arrays, names)
-
-
-def trace_flat(function: Any, name: str, place: tuple[str, int], arrays: list[Any], labels: list[str]) -> Any:
-    """Trace a wrapper of ours, so that JAX's errors and the IR give the user's own names, file and line."""
-    names: dict[str, None] = {}
-    for label in labels:
-        plain = re.sub(r"\W+", "_", label).strip("_")
-        is_usable = plain.isidentifier() and not keyword.iskeyword(plain) and plain not in names
-        names[plain if is_usable else f"_{len(names)}"] = None
-    origin = eval(compile("\n" * (place[1] - 1) + "lambda: None", place[0], "eval"))
-    function.__name__ = origin.__name__ = origin.__qualname__ = re.sub(r"[^\w<>]+", "_", name)
-    function.__wrapped__ = origin
-    function.__signature__ = inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in names])
-    return jax.jit(function).trace(*arrays)
-
-
-def _positional_names(function: Any, count: int) -> list[str]:
-    names: list[str] = []
-    with contextlib.suppress(TypeError, ValueError):
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return names + [f"args[{at}]" for at in range(count - len(names))]
+    body = flat.Body(getattr(function, "__name__", name), place, run, {name: function})
+    owned = [] if model is None else [Argument("model", model, is_optional=True)]
+    return flat.trace(name, body, [*owned, *call.arguments])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import copy
 import dis
 import inspect
 import sys
@@ -16,16 +15,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from ipyhlo import jax_private
 from ipyhlo.errors import OptionError
 from ipyhlo.options.table import Options
-from ipyhlo.tracing import call
+from ipyhlo.tracing import call, flat, inline
 from ipyhlo.tracing.names import Names
-from ipyhlo.tracing.program import refuse_if_large
+from ipyhlo.tracing.signature import Argument, flattened
+from ipyhlo.tracing.traced import TracedProgram
+from ipyhlo.tracing.values import is_array, is_key
 
 _LIBRARIES = {"builtins", "einops", "equinox", "flax", "jax", "jaxlib", "math", "numpy", "operator", "optax", "scipy"}
 _ARRAY_METHODS = {*dir(np.ndarray), "block_until_ready", "set", "add", "multiply", "divide", "power", "get"}
 _MISSING = object()
+_NEEDS_VALUE = (TypeError, ValueError, IndexError)  # JAX's errors about a tracer are of these kinds
+_Deferred = tuple[ast.stmt | ast.expr, dict[str, Any]]  # code to trace, and the outside values that it reads
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class _Cell:
         return eval(compile(ast.Expression(expression), self.filename, "eval", dont_inherit=True), self.namespace)
 
 
-def trace(source: str, filename: str, namespace: dict[str, Any], options: Options) -> call.TracedProgram:
+def trace(source: str, filename: str, namespace: dict[str, Any], options: Options) -> TracedProgram:
     """`filename` must be known to linecache, for tracebacks and source links."""
     body = ast.parse(source, filename).body
     if not body:
@@ -60,8 +62,8 @@ def trace(source: str, filename: str, namespace: dict[str, Any], options: Option
         if options.trace == "call":
             raise OptionError(f"trace=call needs a call on line {last.lineno}, such as f(x). Or use trace=cell.")
     elif options.trace == "call" or (options.trace == "auto" and _is_users(cell.last.func, cell)):
-        return _trace_call(cell, cell.last, options)
-    return _trace_statements(cell, options)
+        return _trace_call(cell, cell.last)
+    return _trace_statements(cell)
 
 
 def _is_users(callee: ast.expr, cell: _Cell) -> bool:
@@ -89,13 +91,13 @@ def _is_users(callee: ast.expr, cell: _Cell) -> bool:
     if attributes:
         for attribute in attributes[:-1]:
             value = getattr(value, attribute, None)
-        return not call.is_array(value)
+        return not is_array(value)
     name, home = getattr(value, "__name__", ""), getattr(value, "__module__", None) or ""
     homes = [jax.numpy, np, sys.modules.get(home) if home.partition(".")[0] in _LIBRARIES else None]
     return not any(getattr(module, name, None) is value for module in homes)
 
 
-def _trace_call(cell: _Cell, last: ast.Call, options: Options) -> call.TracedProgram:
+def _trace_call(cell: _Cell, last: ast.Call) -> TracedProgram:
     for statement in cell.statements:
         cell.run(statement)
     function = cell.evaluate(last.func)
@@ -104,85 +106,80 @@ def _trace_call(cell: _Cell, last: ast.Call, options: Options) -> call.TracedPro
 
     # Tracing takes the callee's place in the user's own line, so that an error in the call points at that line.
     stand_in = ast.copy_location(ast.Name("__ipyhlo_trace__", ast.Load()), last.func)
-    cell.namespace[stand_in.id] = lambda *args, **kwargs: call.trace(function, args, kwargs, options, name)
+    cell.namespace[stand_in.id] = lambda *args, **kwargs: call.trace(function, args, kwargs, name)
     try:
         return cell.evaluate(ast.copy_location(ast.Call(stand_in, last.args, last.keywords), last))
     finally:
         del cell.namespace[stand_in.id]
 
 
-def _trace_statements(cell: _Cell, options: Options) -> call.TracedProgram:
+def _trace_statements(cell: _Cell) -> TracedProgram:
     namespace = cell.namespace
-    deferred: list[
-        tuple[ast.stmt | ast.expr, dict[str, Any]]
-    ] = []  # each with the outside values that it reads at its turn
+    deferred: list[_Deferred] = []
     traced_names: set[str] = set()
-    nodes: list[ast.stmt | ast.expr] = [*cell.statements, cell.last]
-    for node in nodes:
+
+    def reads(node: ast.AST) -> tuple[Names, list[str]]:
         names = Names(node)
-        indirect = list(_globals_behind(list(names.read), namespace))
-        read = [*names.read, *indirect]
+        return names, list(_globals_behind(list(names.read), namespace))
+
+    def defer(node: ast.stmt | ast.expr, read: list[str]) -> None:
+        deferred.append((node, {n: namespace[n] for n in read if n in namespace and n not in traced_names}))
+
+    def reads_arrays(node: ast.expr) -> bool:
+        names, indirect = reads(node)
+        values = (namespace.get(name) for name in (*names.computed_from, *indirect))
+        is_traced = not traced_names.isdisjoint([*names.read, *indirect]) or bool(Names(cell.last).bound)
+        return is_traced or any(is_array(leaf) for value in values for _, leaf in flattened(value)[0])
+
+    for statement in cell.statements:
+        names, indirect = reads(statement)
         computes = any(_holds_data(namespace.get(name)) for name in (*names.computed_from, *indirect))
-        if isinstance(node, ast.stmt) and not computes and traced_names.isdisjoint(read):
-            cell.run(node)
+        if not computes and traced_names.isdisjoint([*names.read, *indirect]):
+            cell.run(statement)
             traced_names -= names.bound
         else:
-            deferred.append((node, {n: namespace[n] for n in read if n in namespace and n not in traced_names}))
-            traced_names |= names.bound | _filled_by(node, namespace)
+            defer(statement, [*names.read, *indirect])
+            traced_names |= names.bound | _filled_by(statement, namespace)
 
+    last, made = inline.hoisted(cell.last, reads_arrays, cell.evaluate)
+    names, indirect = reads(last)
+    defer(last, [*names.read, *indirect])
+    try:
+        return _trace_deferred(cell, deferred, made, {})
+    except _NEEDS_VALUE:
+        if not made:
+            raise
+    # One of them is a shape, an axis or a mask, which JAX must know while it traces.
+    return _trace_deferred(cell, deferred, {}, {variable: value for variable, (_, value) in made.items()})
+
+
+def _trace_deferred(
+    cell: _Cell, deferred: list[_Deferred], made: dict[str, tuple[str, Any]], constants: dict[str, Any]
+) -> TracedProgram:
+    """`made` and `constants` hold the variables that stand for arguments in the last line."""
+    namespace = cell.namespace
     inputs = {(name, id(value)): value for _, values in deferred for name, value in values.items()}
-    flat = {key: _flattened(value) for key, value in inputs.items()}
-    slots = [(key, at) for key, (leaves, _) in flat.items() for at, (_, v) in enumerate(leaves) if call.is_array(v)]
+    arguments = [Argument(name, value) for (name, _), value in inputs.items()]
+    arguments += [Argument(label, value, is_optional=True) for label, value in made.values()]
 
-    def run_cell(*arrays: Any) -> Any:
-        given = dict(zip(slots, arrays))
-        copies = {
-            key: _ordered_as(inputs[key], tree.unflatten(given.get((key, at), v) for at, (_, v) in enumerate(leaves)))
-            for key, (leaves, tree) in flat.items()
-        }
-        for node, values in deferred:
-            namespace.update({name: copies[name, id(value)] for name, value in values.items()})
-            if isinstance(node, ast.stmt):
+    def run(copies: list[Any]) -> Any:
+        of_input = dict(zip(inputs, copies))
+        saved = dict(namespace)
+        try:
+            namespace.update(constants | dict(zip(made, copies[len(inputs) :])))
+            for node, values in deferred:
+                namespace.update({name: of_input[name, id(value)] for name, value in values.items()})
+                if isinstance(node, ast.expr):
+                    return cell.evaluate(node)
                 cell.run(node)
-        return cell.evaluate(cell.last)
+        finally:
+            for name in namespace.keys() - saved.keys():
+                del namespace[name]
+            namespace.update(saved)
 
-    arrays = [flat[key][0][at][1] for key, at in slots]
-    labels = [key[0] + jax.tree_util.keystr(flat[key][0][at][0]).removesuffix(".value") for key, at in slots]
-    saved = dict(namespace)
-    objects = [(vars(v), copy.copy(vars(v))) for v in inputs.values() if _is_plain_object(v)]
-    try:
-        traced = call.trace_flat(run_cell, "cell", (cell.filename, deferred[0][0].lineno), arrays, labels)
-    finally:
-        for name in namespace.keys() - saved.keys():
-            del namespace[name]
-        namespace.update(saved)
-        for attributes, before in objects:
-            if any(map(jax_private.is_tracer, jax.tree.leaves(list(attributes.values())))):
-                attributes.clear()
-                attributes.update(before)
-    refuse_if_large(len(jax_private.equations(traced.jaxpr)), options)
-    return call.TracedProgram("cell", traced, arrays, labels)
-
-
-def _flattened(value: object) -> tuple[list[tuple[Any, Any]], Any]:
-    """What JAX cannot flatten, such as a dict whose keys do not sort, is one leaf."""
-    try:
-        return jax.tree_util.tree_flatten_with_path(value)
-    except (TypeError, ValueError, RecursionError):
-        return jax.tree_util.tree_flatten_with_path(value, is_leaf=lambda _: True)
-
-
-def _ordered_as(original: Any, copied: Any) -> Any:
-    """JAX sorts a dict's keys when it copies it, and a cell may well loop over them."""
-    if copied is not original and type(original) is dict:
-        return {key: _ordered_as(value, copied[key]) for key, value in original.items()}
-    if copied is not original and type(original) in (list, tuple):
-        return type(original)(map(_ordered_as, original, copied))
-    return copied
-
-
-def _is_plain_object(value: object) -> bool:
-    return hasattr(value, "__dict__") and not isinstance(value, type | types.ModuleType)
+    program = flat.trace("cell", flat.Body("cell", (cell.filename, deferred[0][0].lineno), run, {}), arguments)
+    program.note_inner_donations()
+    return program
 
 
 def _filled_by(node: ast.AST, namespace: dict[str, Any]) -> set[str]:
@@ -191,11 +188,11 @@ def _filled_by(node: ast.AST, namespace: dict[str, Any]) -> set[str]:
 
 
 def _holds_data(value: object) -> bool:
-    def is_key(array: Any) -> bool:
+    def is_data(array: Any) -> bool:
         is_raw_key = array.dtype == np.uint32 and array.shape[-1:] == (2,)
-        return is_raw_key or jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+        return not is_raw_key and not is_key(array)
 
-    return any(call.is_array(leaf) and not is_key(leaf) for _, leaf in _flattened(value)[0])
+    return any(is_array(leaf) and is_data(leaf) for _, leaf in flattened(value)[0])
 
 
 def _globals_behind(names: list[str], namespace: dict[str, Any]) -> Iterator[str]:

@@ -2,49 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
 
-from ipyhlo import jax_private
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.snapshot import Blob, Snapshot
+from ipyhlo.ir.blob import Blob
+from ipyhlo.ir.model import Source
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.jax_private import config, staging
 from ipyhlo.options.table import STAGES, Options
+from ipyhlo.tracing import registered
+from ipyhlo.tracing.values import Value, kept
+from ipyhlo.worker.plugins import Plugins
 
-
-@dataclass(frozen=True, eq=False)
-class Value:
-    """A parameter, captured constant or output."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: Any
-    weak: bool = False
-    donated: bool = False
-    array: Any = None  # None if abstract
-
-    @property
-    def type(self) -> str:
-        name = str(self.dtype).replace("float", "f").replace("uint", "u").replace("int", "i").replace("complex", "c")
-        return f"{name}[{','.join(map(str, self.shape))}]"
-
-    @property
-    def bytes(self) -> int:
-        return int(np.prod(self.shape, dtype=object)) * self.dtype.itemsize
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.type}{' (weak)' if self.weak else ''}"
-
-    def on_host(self, array: Any) -> np.ndarray:
-        """`array` as the compiled program takes this value."""
-        if jax.dtypes.issubdtype(getattr(array, "dtype", np.float32), jax.dtypes.prng_key):
-            return np.asarray(jax.random.key_data(array))
-        if np.shape(array) != self.shape:
-            raise CompileError(f"{self.name} must have shape {self.shape}, not {np.shape(array)}.")
-        return np.asarray(array, dtype=self.dtype)
+# Runs the compiled program, with these arrays in place of the traced ones.
+Runner = Callable[[Mapping[Value, Any]], Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +34,7 @@ class Settings:
     propagate_to_inputs: tuple[bool, ...] = (False,)
     propagate_to_outputs: tuple[bool, ...] = (True,)
     compiler_options: tuple[tuple[str, Any], ...] = ()
+    jax_config: tuple[tuple[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +44,7 @@ class Lowering:
     settings: Settings
     inputs: tuple[Value, ...]  # the module's own parameters: hoisted constants, then the arguments that are used
     unrunnable: str = ""  # why the worker cannot execute it
+    plugins: Plugins = field(default_factory=Plugins)
 
 
 @dataclass(eq=False)
@@ -76,6 +55,8 @@ class Program:
     parameters: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
     stage: str = "stablehlo"  # the stage that it enters at
+    notes: list[str] = field(default_factory=list)  # where it may not be what the user expects
+    config: Mapping[str, Any] = field(default_factory=config.current)
     _lowerings: dict[tuple[str | None, bool], Lowering] = field(default_factory=dict)
 
     @property
@@ -92,14 +73,43 @@ class Program:
     def constants(self) -> tuple[Value, ...]:
         return ()
 
+    def first_use(self, constant: Value) -> Source | None:
+        return None
+
     def lowering(self, options: Options) -> Lowering:
         key = ({"auto": None, "cpu": "cpu"}.get(options.target, "cuda"), options.donated_args == "auto")
         if key not in self._lowerings:
-            self._lowerings[key] = self._lower(*key, options)
+            with config.restored(self.config):
+                lowering = self._lower(*key, options)
+                plugins = registered.plugins_for(lowering.module, lowering.platform)
+            jax_config = lowering.settings.jax_config or config.for_xla(self.config)
+            settings = dataclasses.replace(lowering.settings, jax_config=jax_config)
+            self._lowerings[key] = dataclasses.replace(lowering, settings=settings, plugins=plugins)
         return self._lowerings[key]
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         raise NotImplementedError
+
+    def ops(self, options: Options, unrolled_trips: float) -> int:
+        """How many ops there are once calls are inlined, and loops of at most so many trips are unrolled."""
+        raise NotImplementedError
+
+    def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """What the program returns for these arguments, or with none, for those that it was traced with."""
+        with config.restored(self.config):
+            given = self.bind(args, kwargs) if args or kwargs else {}
+        return self.result(run(given))
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
+        """IR has only a row of arrays."""
+        arrays = jax.tree.leaves(args)
+        if kwargs:
+            raise CompileError(f"{self.title} takes its arrays by position, not as {next(iter(kwargs))}=.")
+        if len(arrays) != len(self.parameters):
+            raise CompileError(f"{self.title} takes {len(self.parameters)} arrays, not {len(arrays)}.")
+        for parameter, array in zip(self.parameters, arrays):
+            parameter.check(array, may_cast=True)
+        return dict(zip(self.parameters, arrays))
 
     def result(self, outputs: Sequence[np.ndarray]) -> Any:
         """The program's outputs in the form that its author would expect."""
@@ -115,8 +125,8 @@ def default_platform() -> str:
 
 
 def lowering_of(lowered: Any, parameters: Sequence[Value]) -> Lowering:
-    parts = jax_private.lowered_parts(lowered)
-    constants = [Value("a captured constant", np.shape(c), c.dtype, array=c) for c in parts.constants]
+    parts = staging.lowered_parts(lowered)
+    constants = [Value(Value.UNNAMED, np.shape(c), c.dtype, array=kept(c)) for c in parts.constants]
     values = [*constants, *parameters]
     unrunnable = ""
     if parts.has_callbacks:
@@ -138,9 +148,13 @@ def lowering_of(lowered: Any, parameters: Sequence[Value]) -> Lowering:
     return Lowering(Blob.of(parts.text), parts.platform, settings, inputs, unrunnable)
 
 
-def refuse_if_large(ops: int, options: Options) -> None:
-    if ops > options.max_ops:
-        raise CompileError(
-            f"The program has about {ops:,} ops, and the limit is {options.max_ops:,}. "
-            f"Raise it with max_ops={2 * ops}, or look at one layer of the model."
-        )
+def outputs_of(stage: Any) -> tuple[Value, ...]:
+    """The outputs of a jax.stages.Traced or Lowered."""
+    leaves = jax.tree_util.tree_leaves_with_path(stage.out_info)
+    return tuple(Value(f"result{jax.tree_util.keystr(path)}", out.shape, out.dtype) for path, out in leaves)
+
+
+def unflattened(stage: Any, outputs: Sequence[np.ndarray]) -> Any:
+    infos, tree = jax.tree.flatten(stage.out_info)
+    with jax.enable_x64(True):
+        return tree.unflatten(map(staging.as_array, outputs, infos))

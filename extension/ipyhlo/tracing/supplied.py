@@ -1,4 +1,4 @@
-"""Programs that the user supplies as IR: text, files, dump folders, and JAX's own staged objects."""
+"""Programs that the user supplies as IR: text, files, dump folders and exported functions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import codecs
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +14,30 @@ import jax
 import numpy as np
 
 from ipyhlo.errors import CompileError, OptionError
-from ipyhlo.ir.snapshot import Blob
+from ipyhlo.ir.blob import Blob
 from ipyhlo.options.table import Options
 from ipyhlo.stages import dump_folder, reproducer
-from ipyhlo.tracing import call
-from ipyhlo.tracing.program import Lowering, Program, Settings, Value, default_platform, lowering_of, refuse_if_large
+from ipyhlo.tracing import limits, staged
+from ipyhlo.tracing.program import Lowering, Program, Settings, default_platform
+from ipyhlo.tracing.values import Value
 from ipyhlo.worker import client, reading
 
-_BYTES_PER_OP = 1_000  # turns max_ops into a limit on a file's size, checked before the file is read
 _EXPECTED = "ipyhlo reads StableHLO text or bytecode, HLO text, an XLA dump folder, or one of its own reproducers."
 _PASTED = "the IR"
-_HLO = re.compile(r"^\s*(HloModule\b|ENTRY\s)", re.MULTILINE)
-_MLIR = re.compile(r'^\s*"?(module\b|builtin\.module|func\.func|sdy\.mesh|#\w+ = |%\S+ = )', re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*+(?:ROOT )?%?[\w.$:-]++(?:, %\S+)* = ", re.MULTILINE)
+_HLO = re.compile(r"^[ \t]*+(HloModule\b|ENTRY\s)", re.MULTILINE)
+_MLIR = re.compile(r'^[ \t]*+"?(module\b|builtin\.module|func\.func|sdy\.mesh|#\w+ = |%\S+ = )', re.MULTILINE)
 
 
 class SuppliedProgram(Program):
     def __init__(self, name: str, source: Blob, stage: str, options: Options, settings: Settings | None = None) -> None:
+        """With `settings` it is a reproducer, whose module stays just as it was when it failed."""
         try:
-            self._read = client.MLIR.call(options, reading.read, source, stage == "hlo", True)
+            self._read = client.MLIR.call(options, reading.read, source, stage == "hlo", True, settings is not None)
         except client.Stopped as error:
             raise CompileError(f"Cannot read {name}: {error}") from None
-        refuse_if_large(self._read.ops, options)
+        limits.check_ops(self._read.ops, options)
+        limits.check_devices((self._read.partitions or 1) * self._read.replicas)
         self._settings = settings
         parameters = tuple(
             Value(f"arg{at}", *type_, donated=at in self._read.donated) for at, type_ in enumerate(self._read.inputs)
@@ -46,36 +49,18 @@ class SuppliedProgram(Program):
         lowering = super().lowering(options)
         if self._settings or self._read.partitions or not options.devices:
             return lowering
-        return dataclasses.replace(lowering, settings=Settings(partitions=options.devices))
+        settings = dataclasses.replace(lowering.settings, partitions=options.devices, replicas=1)
+        return dataclasses.replace(lowering, settings=settings)
+
+    def ops(self, options: Options, unrolled_trips: float) -> int:
+        if unrolled_trips and self._read.has_loops:
+            return limits.ops_of_module(self._read.module, options, unrolled_trips)
+        return self._read.ops
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         read = self._read if donate else client.MLIR.call(options, reading.read, self._read.module, False, False)
         settings = self._settings or Settings(read.partitions or 1, read.replicas)
         return Lowering(read.module, platform or default_platform(), settings, self.parameters, self._read.unrunnable)
-
-
-class LoweredProgram(Program):
-    def __init__(self, lowered: Any) -> None:
-        self._lowered = lowered
-        infos = jax.tree.leaves(lowered.args_info)
-        parameters = tuple(Value(f"arg{at}", i.shape, i.dtype, donated=i.donated) for at, i in enumerate(infos))
-        super().__init__("lowered", parameters, call.outputs_of(lowered))
-
-    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
-        lowering = lowering_of(self._lowered, self.parameters)
-        if platform not in (None, lowering.platform):
-            raise OptionError(
-                f"This program was lowered for {lowering.platform}. For target={options.target}, pass the result of "
-                "jax.jit(f).trace(...) instead."
-            )
-        if donate:
-            return lowering
-        return dataclasses.replace(
-            lowering, module=client.MLIR.call(options, reading.read, lowering.module, False, False).module
-        )
-
-    def result(self, outputs: Sequence[np.ndarray]) -> Any:
-        return call.unflattened(self._lowered, outputs)
 
 
 class ExportedProgram(SuppliedProgram):
@@ -102,6 +87,9 @@ class ExportedProgram(SuppliedProgram):
             inputs.insert(0, dataclasses.replace(self._inputs[0], name="the platform's index", array=index))
         return dataclasses.replace(lowering, inputs=tuple(inputs))
 
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
+        return staged.bound(self, self._exported.in_tree, args, kwargs)
+
     def result(self, outputs: Sequence[np.ndarray]) -> Any:
         arrays = super().result(outputs)
         return self._exported.out_tree.unflatten([arrays] if len(outputs) == 1 else arrays)
@@ -109,10 +97,8 @@ class ExportedProgram(SuppliedProgram):
 
 def load(source: object, options: Options) -> tuple[Program, dict[str, Any]]:
     """The program, and the options that it asks for, as a reproducer does."""
-    if isinstance(source, jax.stages.Traced):
-        return call.TracedProgram(source.fun_name, source), {}
-    if isinstance(source, jax.stages.Lowered):
-        return LoweredProgram(source), {}
+    if program := staged.load(source):
+        return program, {}
     if isinstance(source, jax.export.Exported):
         return ExportedProgram(source, options), {}
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
@@ -137,7 +123,7 @@ def _from_path(path: Path, options: Options) -> tuple[Program, dict[str, Any]]:
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise FileNotFoundError(f"{str(path)!r} {problem}. Relative paths start at {os.getcwd()!r}.")
-    refuse_if_large(path.stat().st_size // _BYTES_PER_OP, options)
+    limits.check_file_size(path.stat().st_size, options)
     return _from_bytes(path.name, path.read_bytes(), options)
 
 
@@ -155,8 +141,8 @@ def _from_bytes(name: str, data: bytes, options: Options) -> tuple[Program, dict
 
 def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[str, Any]]:
     text = _unfenced(re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")).replace("\xa0", " "))
-    refuse_if_large(text.count(" = "), options)
-    if not re.sub(r"//.*", "", text).strip():
+    limits.check_ops(sum(1 for _ in _DEFINITION.finditer(text)), options)
+    if not re.search(r"^[ \t]*+(?!//)\S", text, re.MULTILINE):
         raise CompileError(f"{name} is empty. {_EXPECTED}")
     if stored := reproducer.read(text):
         program = SuppliedProgram(name, Blob.of(text), "stablehlo", options, stored.settings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import os
@@ -12,7 +11,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -21,11 +19,14 @@ from typing import IO, Any, TypeVar
 from ipyhlo import activity
 from ipyhlo.errors import PACKAGE_FOLDER, Cancelled, CompileError
 from ipyhlo.options.table import Options
+from ipyhlo.worker import scratch
 from ipyhlo.worker.main import END_OF_CALL, PRINTED
+from ipyhlo.worker.scratch import janitor
 
 T = TypeVar("T")
 _INFO = re.compile(r"I\d{4} |WARNING: All log messages")
 _STARTUP_SECONDS = 300
+scratch_folder = janitor.folder
 
 
 class Stopped(CompileError):
@@ -34,51 +35,6 @@ class Stopped(CompileError):
     def __init__(self, message: str, how: str = "error") -> None:
         super().__init__(message.strip())
         self.how = how  # error, crash or timeout
-
-
-class _Janitor:
-    """Owns the scratch folder, and cleans up after a kernel that is killed. See janitor.py."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._scratch = ""
-        self._is_finished = False
-
-    def scratch(self) -> str:
-        with self._lock:
-            if self._is_finished:  # a thread that was compiling must not start a new worker or folder
-                raise Cancelled("Python is exiting.")
-            if self._process is None:
-                self._scratch = tempfile.mkdtemp(prefix="ipyhlo-")
-                self._process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", os.path.join(PACKAGE_FOLDER, "worker", "janitor.py"), self._scratch],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    bufsize=0,
-                    start_new_session=True,
-                )
-                atexit.register(self._finish, os.getpid())
-            os.makedirs(self._scratch, mode=0o700, exist_ok=True)  # in case a cleaner of old files took it
-            return self._scratch
-
-    def tell(self, line: str) -> None:
-        if self._process and self._process.stdin:
-            with contextlib.suppress(OSError, ValueError):
-                self._process.stdin.write(f"{line}\n".encode())
-
-    def _finish(self, owner: int) -> None:
-        if os.getpid() == owner and self._process:  # not in a forked child
-            self._is_finished = True
-            for lane in LANES:
-                lane.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.communicate(timeout=2)
-
-
-_janitor = _Janitor()
-scratch_folder = _janitor.scratch
 
 
 class _Process:
@@ -95,6 +51,7 @@ class _Process:
             | {
                 "PYTHONPATH": os.pathsep.join(filter(None, [*_import_path(), os.environ.get("PYTHONPATH")])),
                 "TMPDIR": scratch_folder(),
+                "TPU_SKIP_MDS_QUERY": "1",  # or libtpu, if it is installed, would ask a metadata server
                 "XLA_FLAGS": flags.strip(),
                 "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
                 # XLA logs each pass and dump as it happens. Unlike a profile, the log survives a crash.
@@ -102,7 +59,7 @@ class _Process:
                 "TF_CPP_VMODULE": "hlo_pass_pipeline=1,dump=2",
             },
         )
-        _janitor.tell(f"+{self.popen.pid}")
+        janitor.tell(f"+{self.popen.pid}")
         self.ready = False
         self.events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         for read, stream in ((self._read_replies, self.popen.stdout), (self._read_log, self.popen.stderr)):
@@ -128,7 +85,7 @@ class _Process:
     def kill(self) -> None:
         self.popen.kill()
         self.popen.wait()
-        _janitor.tell(f"-{self.popen.pid}")
+        janitor.tell(f"-{self.popen.pid}")
         with contextlib.suppress(OSError):
             assert self.popen.stdin
             self.popen.stdin.close()
@@ -149,6 +106,18 @@ class Lane:
         self._lock = threading.RLock()
         self.calls = 0
 
+    def warm_up(self) -> None:
+        if self._lock.acquire(blocking=False):
+            try:
+                self.start()
+            finally:
+                self._lock.release()
+
+    def disown(self) -> subprocess.Popen[bytes] | None:
+        """In a forked child. The worker is the parent's, and so is any thread that held the lock."""
+        process, self._process, self._lock = self._process, None, threading.RLock()
+        return process.popen if process else None
+
     def start(self) -> _Process:
         if self._process and self._process.popen.poll() is not None:
             self.kill()
@@ -165,6 +134,15 @@ class Lane:
         self, options: Options, function: Callable[..., T], *arguments: Any, on_log: Callable[[str], None] | None = None
     ) -> T:
         """Run `function` in the worker, or here if `options.isolate` is off. Raises Stopped or Cancelled."""
+        try:
+            return self._call(options, function, arguments, on_log)
+        except Stopped:
+            scratch.check_room()  # a compiler that cannot write its files fails in misleading ways
+            raise
+
+    def _call(
+        self, options: Options, function: Callable[..., T], arguments: Any, on_log: Callable[[str], None] | None
+    ) -> T:
         with activity.holding(self._lock):
             self.calls += 1
             activity.check()
@@ -245,10 +223,30 @@ LANES = (MLIR, XLA, ACCELERATOR)
 
 
 def warm_up() -> None:
-    """Start the workers in the background."""
-    for lane in (MLIR, XLA):
-        if lane._lock.acquire(blocking=False):
-            try:
-                lane.start()
-            finally:
-                lane._lock.release()
+    """Start the workers in the background. If they cannot start, the first compile will say why."""
+    with contextlib.suppress(scratch.DiskError):
+        MLIR.warm_up()
+        XLA.warm_up()
+
+
+def _kill_all() -> None:
+    for lane in LANES:
+        lane.kill()
+
+
+def _leave_all_to_the_parent() -> None:
+    """A forked child starts its own if it needs them. Its copies of the pipes would keep the parent's from closing."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for popen in filter(None, [janitor.process, *(lane.disown() for lane in LANES)]):
+        _parents.append(popen)
+        for pipe in (popen.stdin, popen.stdout, popen.stderr):
+            if pipe and not pipe.closed:  # closing it would wait for a lock that a thread of the parent held
+                os.dup2(null, pipe.fileno(), inheritable=False)
+    os.close(null)
+    janitor.reset()
+
+
+_parents: list[subprocess.Popen[bytes]] = []  # kept, so that they are never finalized here
+janitor.on_exit = _kill_all
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_leave_all_to_the_parent)

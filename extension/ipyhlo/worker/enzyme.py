@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib.util
 import itertools
@@ -11,20 +12,22 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxlib.mlir import ir
 
 from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
-from ipyhlo.passes.pipeline import Pass
+from ipyhlo.passes.pipeline import Pass, pattern_name
 from ipyhlo.worker import opaque
+from ipyhlo.worker.guards import GUARDS
 
 NOT_INSTALLED = (
-    "Enzyme is not installed. On Linux x86-64 with Python 3.11 to 3.13, run "
+    "Enzyme is not installed. With Python 3.11 to 3.13, on Linux x86-64 or (untried) macOS arm64, run "
     "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
 )
+_DROPPED_BY_REACTANT = ("associative_binary_op_reordering", "convert_mul_convert")
 _unknown_ops: set[str] = set()  # learned from Enzyme's parser
 
 
@@ -61,7 +64,13 @@ def library() -> Any:
 
 
 def patterns(no_nan: bool, all_finite: bool, transpose: str, reshape: str) -> tuple[str, ...]:
-    """The patterns of one round of Enzyme's optimizer. The function takes its arguments by position only."""
+    """The patterns of one round of Enzyme's optimizer, as Reactant chooses them."""
+    offered = _offered(no_nan, all_finite, transpose, reshape)
+    return tuple(pattern for pattern in offered if pattern_name(pattern) not in _DROPPED_BY_REACTANT)
+
+
+def _offered(no_nan: bool, all_finite: bool, transpose: str, reshape: str, aggressive: bool = False) -> tuple[str, ...]:
+    """Enzyme's function takes its arguments by position only."""
     direction = {"none": 0, "up": 1, "down": 2}
     settings = {
         "max_constant_threshold": 1024,
@@ -76,7 +85,7 @@ def patterns(no_nan: bool, all_finite: bool, transpose: str, reshape: str) -> tu
         "sum_to_conv": False,
         "aggressive_sum_to_conv": False,
         "while_concat": False,
-        "aggressive_propagation": True,
+        "aggressive_propagation": aggressive,
         "is_sharded": False,
         "raise_shlo_to_blas_lapack": False,
         "recognize_comms": False,
@@ -100,7 +109,7 @@ def patterns(no_nan: bool, all_finite: bool, transpose: str, reshape: str) -> tu
 
 
 def all_patterns() -> tuple[str, ...]:
-    rounds = (patterns(on, on, way, way) for on, way in itertools.product((True, False), ("down", "up")))
+    rounds = (_offered(on, on, way, way, on) for on, way in itertools.product((True, False), ("down", "up")))
     return tuple(dict.fromkeys(itertools.chain.from_iterable(rounds)))
 
 
@@ -141,7 +150,8 @@ def _stderr() -> Iterator[list[str]]:
 class Input:
     """A module in a form that Enzyme can parse. It takes the module over."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, unseen: Callable[[Any], bool] | None = None) -> None:
+        """Enzyme's passes leave alone the ops that `unseen` picks."""
         self._module = module
         self._public = [
             op.attributes["sym_name"].value
@@ -150,15 +160,27 @@ class Input:
         ]
         self._hidden = opaque.Hidden(module)
         self._hidden.hide(_unknown_ops)
+        if unseen:
+            self._hidden.hide_where(unseen)
         self._text = jaxlib_private.located_text(module)
 
     def run(self, step: Pass) -> tuple[Any, float]:
+        """A guarded pattern runs alone, between two rounds of the others, which first fold what its guard reads."""
         start = time.perf_counter()
-        text = self.text_after(step)
-        seconds = time.perf_counter() - start
-        return self.restored(text), seconds
+        guarded = [pattern for pattern in step.patterns if pattern_name(pattern) in step.guarded]
+        others = dataclasses.replace(step, patterns=tuple(p for p in step.patterns if p not in guarded))
+        module = self.after(others)
+        for pattern in guarded:
+            guard = GUARDS[pattern_name(pattern)]
+            if opaque.find_ops(module, guard.is_admitted):
+                module = Input(module, guard.is_refused).after(dataclasses.replace(step, patterns=(pattern,)))
+                module = Input(module).after(others)
+        return module, time.perf_counter() - start
 
-    def text_after(self, step: Pass) -> str:
+    def after(self, step: Pass) -> Any:
+        return self._restored(self._text_after(step))
+
+    def _text_after(self, step: Pass) -> str:
         if step.engine == "patterns" and not step.patterns:
             return self._text
         # Patterns cache their analyses in enzymexla attributes, which would show as changes and which XLA rejects.
@@ -173,9 +195,9 @@ class Input:
                     raise CompileError(f"{said}\nThe pass is Enzyme's. Switch it off, or use optimize=basic.") from None
             self._hide_unreadable_op()
 
-    def restored(self, text: str) -> Any:
+    def _restored(self, text: str) -> Any:
         """Enzyme's output as a module, with hidden ops back and its entry public again, as Enzyme leaves it private."""
-        module = ir.Module.parse(text, self._module.context)
+        module = ir.Module.parse(jaxlib_private.readable(text), self._module.context)
         self._hidden.restore(module)
         for op in module.body.operations:
             if op.operation.name == "func.func" and op.attributes["sym_name"].value in self._public:

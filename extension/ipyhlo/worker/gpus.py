@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
+
+from ipyhlo import cuda
 
 NO_CUDA = (
     'It needs XLA\'s GPU compiler: run `pip install ".[cuda]"` in your clone of ipyhlo, which installs the '
@@ -32,8 +33,7 @@ CARDS = {
 
 
 def has_compiler() -> bool:
-    """Asks the installer's records, since `pip uninstall` can leave a folder that still imports."""
-    return any(any(metadata.distributions(name=f"jax-cuda{version}-plugin")) for version in (12, 13))
+    return any(name.endswith("-plugin") for name in cuda.installed())
 
 
 @functools.lru_cache(maxsize=8)

@@ -13,6 +13,11 @@ END_OF_CALL = "\x1eipyhlo: end of call"  # tells the kernel that it has read all
 PRINTED = "\x1eipyhlo: printed "
 
 
+def is_worker() -> bool:
+    """With isolate=false, the same functions run in the kernel."""
+    return getattr(getattr(sys.modules.get("__main__"), "__spec__", None), "name", "") == "ipyhlo.worker.main"
+
+
 def main(preloaded: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":

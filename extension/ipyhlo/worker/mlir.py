@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import io
 import linecache
+import math
 import os
 import pickle
 import re
@@ -20,13 +21,15 @@ from jaxlib.mlir.passmanager import PassManager
 
 from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError, user_frames
-from ipyhlo.ir.snapshot import Blob, Snapshot
+from ipyhlo.ir.blob import Blob
+from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.passes import pipeline
 from ipyhlo.passes.pipeline import Pass
-from ipyhlo.worker import enzyme, inliner
-from ipyhlo.worker.main import PRINTED
+from ipyhlo.worker import enzyme, inliner, sizes
+from ipyhlo.worker.main import PRINTED, is_worker
 from ipyhlo.worker.pass_names import CANDIDATES
 
+UNREADABLE = "The module cannot be read back:"
 # The module that the last call produced. The next pass usually starts from it, and need not parse it again.
 _latest: dict[Blob | None, Any] = {}
 
@@ -61,7 +64,7 @@ def _diagnostics(error: Any) -> str:
 
 
 def snapshot(module: Any) -> Snapshot:
-    printed = module.operation.get_asm(assume_verified=True)
+    printed = jaxlib_private.readable(module.operation.get_asm(assume_verified=True))
     result = Snapshot.of("mlir", printed, jaxlib_private.located_text(module))
     _latest.clear()
     _latest[result.located] = module
@@ -73,10 +76,25 @@ def load(source: Blob) -> Snapshot:
     return snapshot(parse(source.raw))
 
 
-def run(step: Pass, before: Snapshot) -> tuple[Snapshot, float]:
+def _read_back(printed: Snapshot) -> Any:
+    try:
+        return parse(printed.with_locations().blob.raw)
+    except CompileError as error:
+        raise CompileError(f"{UNREADABLE} {error}") from None
+
+
+def check_readable(printed: Snapshot) -> None:
+    _read_back(printed)
+
+
+def run(step: Pass, before: Snapshot, max_ops: float = math.inf) -> tuple[Snapshot, float]:
     """The module after a pass, and the seconds that the pass took."""
-    module = _latest.pop(before.located, None) or parse(before.with_locations().blob.raw)
+    module = _latest.pop(before.located, None) or _read_back(before)
     with module.context, ir.Location.unknown(), diagnosed():
+        # Earlier passes may have shown a loop's bounds to be constant, so the count at the start was not final.
+        may_grow = step.unrolled_trips and b"stablehlo.while" in before.blob.skeleton
+        if may_grow and (ops := sizes.of_module(module, step.unrolled_trips)) > max_ops:
+            raise CompileError(sizes.refusal(ops, int(max_ops)))
         if step.engine in ("enzyme", "patterns"):
             module, seconds = enzyme.Input(module).run(step)
             return snapshot(module), seconds
@@ -101,9 +119,8 @@ def _run_python(step: Pass, module: Any) -> Any:
     sys.path += [folder for folder in path if folder not in sys.path]
     linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
     printed = _Printed()
-    in_worker = getattr(sys.modules["__main__"].__spec__, "name", "") == "ipyhlo.worker.main"
     try:
-        with contextlib.redirect_stdout(printed if in_worker else sys.stdout):
+        with contextlib.redirect_stdout(printed if is_worker() else sys.stdout):
             returned = pickle.loads(code)(module)
     except (Exception, SystemExit) as error:
         error.__traceback__ = user_frames(error.__traceback__)

@@ -34,9 +34,10 @@ class Hidden:
 
     def hide(self, names: Collection[str]) -> bool:
         """Replace the ops of these names, and return whether there were any."""
-        if not names:
-            return False
-        ops = find_ops(self._module, lambda op: op.name in names and _is_in_function(op), descend=False)
+        return bool(names) and self.hide_where(lambda op: op.name in names)
+
+    def hide_where(self, wanted: Callable[[Any], bool]) -> bool:
+        ops = find_ops(self._module, lambda op: wanted(op) and _is_in_function(op), descend=False)
         ops = [op for op in ops if not _template_number(op)]
         for op in ops:
             self._replace(op)

@@ -13,8 +13,8 @@ from jaxlib.mlir import ir
 
 from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
-from ipyhlo.ir import mlir as mlir_text
-from ipyhlo.ir.snapshot import Blob
+from ipyhlo.ir.blob import Blob
+from ipyhlo.worker import sizes
 
 BYTECODE = b"ML\xefR"
 _DONATIONS = ("tf.aliasing_output", "jax.buffer_donor")
@@ -25,7 +25,8 @@ Type = tuple[tuple[int, ...], Any]
 @dataclass(frozen=True)
 class Read:
     module: Blob
-    ops: int
+    ops: int  # once calls are inlined
+    has_loops: bool
     inputs: list[Type]
     outputs: list[Type]
     donated: set[int]
@@ -34,10 +35,14 @@ class Read:
     unrunnable: str
 
 
-def read(source: Blob, is_hlo: bool, donate: bool) -> Read:
+def read(source: Blob, is_hlo: bool, donate: bool, verbatim: bool = False) -> Read:
+    """`verbatim` takes a module as it is, even with no function that XLA could compile."""
     raw = source.raw
     with jaxlib_private.mlir_context() as context, ir.Location.unknown():
         module = _from_hlo(source.text) if is_hlo else _from_mlir(raw, context)
+        if verbatim and not _has_main(module):
+            text, refusal = jaxlib_private.located_text(module), "it has no public function @main."
+            return Read(Blob.of(text), sizes.of_module(module), b"while" in raw, [], [], set(), None, 1, refusal)
         main = _entry(module)
         donated = {at for at, attrs in enumerate(_argument_attributes(main)) if any(n in attrs for n in _DONATIONS)}
         if not donate:
@@ -48,7 +53,8 @@ def read(source: Blob, is_hlo: bool, donate: bool) -> Read:
         partitions = math.prod(map(int, re.findall(r'"=(\d+)', mesh[1]))) if mesh else None
         return Read(
             Blob.of(jaxlib_private.located_text(module)),
-            sum(mlir_text.count_ops(text).values()),
+            sizes.of_module(module),
+            "stablehlo.while" in text,
             [_type(type_) for type_ in main.type.inputs],
             [_type(type_) for type_ in flattened(main.type.results)],
             donated,
@@ -113,6 +119,11 @@ def _parse_error(text: str, line: int, column: int, message: str) -> CompileErro
     return CompileError(f"line {line}, column {column}: {message[:500]}.{cut}\n{shown[start : start + 160]}\n{caret}")
 
 
+def _has_main(module: Any) -> bool:
+    functions = (op for op in module.body.operations if op.operation.name == "func.func")
+    return any(op.sym_name.value == "main" and "private" not in str(op.sym_visibility) for op in functions)
+
+
 def _entry(module: Any) -> Any:
     """The function that XLA will compile, renamed to @main if need be."""
     functions = [op for op in module.body.operations if op.operation.name == "func.func"]
@@ -131,6 +142,12 @@ def _entry(module: Any) -> Any:
 def _argument_attributes(function: Any, kind: str = "arg_attrs") -> list[dict[str, Any]]:
     listed = function.attributes[kind] if kind in function.attributes else ()  # noqa: SIM401
     return [{named.name: named.attr for named in attributes} for attributes in listed]
+
+
+def memory_kinds(function: Any) -> list[str | None]:
+    """For each argument, where it must be, if not in the device's own memory."""
+    listed = _argument_attributes(function) or [{}] * len(function.type.inputs)
+    return [one["mhlo.memory_kind"].value if "mhlo.memory_kind" in one else None for one in listed]
 
 
 def _drop_attributes(op: Any, prefixes: tuple[str, ...]) -> None:

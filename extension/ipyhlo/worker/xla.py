@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import pickle
 import re
 import time
@@ -14,11 +15,12 @@ import jax
 import numpy as np
 from jaxlib.mlir import ir
 
-from ipyhlo import jax_private
 from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.snapshot import Blob
-from ipyhlo.worker import gpus, mlir, opaque, reading
+from ipyhlo.ir.blob import Blob
+from ipyhlo.jax_private import config, runtime
+from ipyhlo.worker import gpus, mlir, opaque, plugins, reading
+from ipyhlo.worker.main import is_worker
 
 # XLA puts the module's name in each dump's file name, and drops the pass's name when that gets too long.
 _LONGEST_NAME = 60
@@ -40,7 +42,7 @@ _NO_DUMPS = {
 # On CPU, LLVM's optimizer takes a third of a compile, and has no bearing on HLO or on XLA's cost figures.
 _QUICK = {"xla_backend_optimization_level": 0}
 _absent_flags: set[str] = set()  # those of ours that this XLA is too old for
-_executables: Cache[Job, tuple[Any, list[tuple[int, ...]]]] = Cache(limit=48)
+_executables: Cache[Job, runtime.Loaded] = Cache(limit=48)
 # Costing and freeing an executable take a twentieth of its compile time, so the pass list does not wait for them.
 _background = ThreadPoolExecutor(1)
 _costs: Cache[Job, Future[Cost]] = Cache(limit=64)
@@ -55,6 +57,7 @@ class Job:
     client_devices: int
     options: bytes  # pickled CompileOptions
     disabled: frozenset[str]  # the passes that those switch off
+    plugins: plugins.Plugins
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def long_name(module_text: str) -> str:
 
 def _devices(job: Job) -> list[Any]:
     if job.target == "cpu":
-        return jax_private.cpu_devices(job.client_devices)[: job.devices]
+        return runtime.cpu_devices(job.client_devices)[: job.devices]
     if job.target in gpus.CARDS:
         return gpus.absent_devices(job.target, job.devices)
     devices = jax.local_devices(backend=job.target)
@@ -102,8 +105,8 @@ def _reshards_to_constraints(module: Any) -> None:
 
 
 def _compile(job: Job, dump_flags: dict[str, Any], quick: bool = False) -> tuple[Any, Any]:
-    raw = job.module.raw
-    module = mlir.parse(raw)
+    raw = job.module.skeleton
+    module = mlir.parse(job.module.raw)
     if b"enzyme" in raw:
         reading.drop_enzyme_attributes(module)
     if b"reshard" in raw:
@@ -111,13 +114,16 @@ def _compile(job: Job, dump_flags: dict[str, Any], quick: bool = False) -> tuple
     attributes = module.operation.attributes
     if "sym_name" in attributes and len(attributes["sym_name"].value) > _LONGEST_NAME:
         attributes["sym_name"] = ir.StringAttr.get(STAND_IN_NAME, module.context)
+    if is_worker():
+        plugins.install(job.plugins, _devices(job))
     while True:
         options = pickle.loads(job.options)
         ours = {name: value for name, value in (_NO_DUMPS | dump_flags).items() if name not in _absent_flags}
         given = (_QUICK if quick else {}) | dict(options.env_option_overrides)
         options.env_option_overrides = list((given | ours).items())
         try:
-            return jax_private.compile_module(module, _devices(job), options), module
+            with config.restored(job.plugins.config or {}):
+                return runtime.compile_module(module, _devices(job), options), module
         except RuntimeError as error:
             absent = re.search(r"No such compile option: '(\w+)'", str(error))
             if not absent or absent[1] not in ours:
@@ -140,7 +146,7 @@ def compile_and_dump(job: Job, folder: str, passes: str, emitters: str, quick: b
     start = time.perf_counter()
     executable, _ = _compile(job, flags, quick)
     seconds = time.perf_counter() - start
-    text = Blob.of(jax_private.compiled_text(executable))
+    text = Blob.of(runtime.compiled_text(executable))
     _costs.put(job, _background.submit(_cost, executable))
     return text, seconds
 
@@ -166,26 +172,39 @@ def _cost(executable: Any) -> Cost:
     )
 
 
-def _loaded(job: Job) -> tuple[Any, list[tuple[int, ...]]]:
-    def load() -> tuple[Any, list[tuple[int, ...]]]:
+def large_constants(job: Job) -> list[str]:
+    """A digest of each constant of the compiled program, in the order of its text."""
+    text = runtime.compiled_text_in_full(_compile(job, {}, quick=job.target == "cpu")[0])
+    literals = re.findall(r"^ +(?:ROOT )?%\S+ = \S+ constant\((.*?)\)(?:, \w+=.*)?$", text, re.MULTILINE)
+    return [hashlib.sha256(literal.encode()).hexdigest() for literal in literals]
+
+
+def _loaded(job: Job) -> runtime.Loaded:
+    def load() -> runtime.Loaded:
         executable, module = _compile(job, {})
-        results = ir.SymbolTable(module.operation)["main"].type.results
-        return executable, [tuple(getattr(type_, "shape", ())) for type_ in reading.flattened(results)]
+        main = ir.SymbolTable(module.operation)["main"]
+        shapes = [tuple(getattr(type_, "shape", ())) for type_ in reading.flattened(main.type.results)]
+        return runtime.Loaded(executable, reading.memory_kinds(main), shapes)
 
     return _executables.fetch(job, load)
 
 
+def prepare(job: Job) -> None:
+    """Compile for `execute`, so that a limit on that call is one on running alone."""
+    _loaded(job)
+
+
 def execute(job: Job, arguments: list[np.ndarray]) -> list[np.ndarray]:
-    executable, shapes = _loaded(job)
+    loaded = _loaded(job)
     with jax.enable_x64(True):  # the arguments already have the program's types
-        return [np.array(out) for out in jax_private.run_executable(executable, arguments, shapes)[0]]
+        return [np.array(out) for out in runtime.run_executable(loaded, arguments)[0]]
 
 
 def measure(job: Job, arguments: list[np.ndarray]) -> float:
     """The least seconds that a run takes, of as many as fit in half a second."""
-    executable, shapes = _loaded(job)
+    loaded = _loaded(job)
     times: list[float] = []
     with jax.enable_x64(True):
         while len(times) < 3 or (len(times) < 50 and sum(times) < 0.5):
-            times.append(jax_private.run_executable(executable, arguments, shapes)[1])
+            times.append(runtime.run_executable(loaded, arguments)[1])
     return min(times)

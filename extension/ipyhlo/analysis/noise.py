@@ -1,0 +1,65 @@
+"""Measure how much a program's outputs owe to rounding, by running it on nudged inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+
+from ipyhlo.analysis.numerics import Rounding, largest_finite
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+
+Arrays = Sequence[np.ndarray]
+_RUNS = 8
+_NARROW = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}  # the coarsest first
+_ARITHMETIC = re.compile(
+    r"\.(add|subtract|multiply|divide|dot_general|convolution|reduce|exponential|log|tanh|r?sqrt)$"
+)
+
+
+def rounding_of(compilation: Compilation, inputs: Arrays, run: Callable[[Arrays], Arrays], outputs: Arrays) -> Rounding:
+    """`outputs` are what `run` gives for `inputs`."""
+    coarsest = _coarsest_float(compilation)
+    return Rounding(coarsest, max(map(largest_finite, inputs), default=0.0), outputs, _Nudged(inputs, run, coarsest))
+
+
+def _coarsest_float(compilation: Compilation) -> Any:
+    """A cast alone does not count: a round trip through a narrow type has one right answer."""
+    module = compilation.stage("stablehlo").initial
+    types = {op.type for op in module.listing.ops if _ARITHMETIC.search(op.name)} if module else set()
+    used = {name for type_ in types for name in re.findall(r"[x<](b?f\d+)>", type_)}
+    return next((dtype for name, dtype in _NARROW.items() if name in used), np.float64)
+
+
+class _Nudged:
+    """The outputs, computed when first wanted. The nudges are seeded, so a verdict is the same each time."""
+
+    def __init__(self, inputs: Arrays, run: Callable[[Arrays], Arrays], coarsest: Any) -> None:
+        self._inputs, self._run, self._coarsest = inputs, run, coarsest
+
+    def __iter__(self) -> Iterator[Arrays]:
+        random = np.random.default_rng(0)
+        if any(map(_is_float, self._inputs)):
+            with contextlib.suppress(CompileError):  # on other inputs, a loop may never end
+                for _ in range(_RUNS):
+                    yield self._run([self._nudged(array, random) for array in self._inputs])
+
+    def _nudged(self, array: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        if not _is_float(array):
+            return array
+        eps = max(float(jnp.finfo(dtype).eps) for dtype in (array.dtype, self._coarsest))
+        wide = np.promote_types(array.dtype, np.float32) if array.itemsize > 2 else np.float32
+        with np.errstate(all="ignore"):
+            factors = 1 + np.asarray(eps, wide) * random.integers(-1, 2, array.shape, np.int8)
+            nudged = np.asarray(array.astype(wide) * factors).astype(array.dtype)
+        return np.where(np.isfinite(nudged), nudged, array)
+
+
+def _is_float(array: np.ndarray) -> bool:
+    return bool(jnp.issubdtype(array.dtype, jnp.inexact))

@@ -1,0 +1,49 @@
+"""The CUDA plugin that this install has, as far as that can be told without importing JAX."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from importlib import metadata
+
+_PARTS = [f"jax-cuda{version}-{part}" for version in (12, 13) for part in ("plugin", "pjrt")]
+_GPU_FILES = ("/dev/nvidiactl", "/dev/dxg")  # the latter under WSL
+
+
+def installed() -> dict[str, str]:
+    """Asks the installer's records, since `pip uninstall` can leave a folder that still imports."""
+    return {name: found.version for name in _PARTS for found in metadata.distributions(name=name)}
+
+
+def mismatch() -> str:
+    jaxlib = metadata.version("jaxlib")
+    for name, version in installed().items():
+        if version != jaxlib:
+            return (
+                f"{name} {version} does not match jaxlib {jaxlib}. Such a pair can crash the kernel, or compile "
+                f'another program. Run `pip install "jax[{name.split("-")[1]}-local]=={version}"`, and restart the '
+                "kernel."
+            )
+    return ""
+
+
+@functools.cache
+def prepare() -> None:
+    """Before JAX starts its backends."""
+    if not installed():
+        return
+    if problem := mismatch():
+        if not os.environ.get("JAX_PLATFORMS"):
+            os.environ["JAX_PLATFORMS"] = "cpu"
+            if jax := sys.modules.get("jax"):
+                jax.config.update("jax_platforms", "cpu")
+            problem += " Until then, JAX is kept to the CPU."
+        print(problem, file=sys.stderr)
+    if not any(map(os.path.exists, _GPU_FILES)):
+        logging.getLogger("jax._src.xla_bridge").addFilter(_is_not_about_the_plugin)
+
+
+def _is_not_about_the_plugin(record: logging.LogRecord) -> bool:
+    """With no GPU, JAX logs a traceback when the plugin fails to start, and then rightly uses the CPU."""
+    return not (record.exc_info and "xla_cuda" in record.getMessage())

@@ -1,0 +1,18 @@
+"""All use of private JAX API, and the differences between the JAX versions that we support."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+
+import jax
+from jax._src import source_info_util
+
+from ipyhlo.errors import PACKAGES
+
+DUMPS_SORT_CONFIGS = jax.__version_info__ >= (0, 12)
+
+# Ops are located at the user's frames, as they would be under plain jax.jit.
+for _package in PACKAGES:
+    if (_spec := importlib.util.find_spec(_package)) and _spec.origin:
+        source_info_util.register_exclusion(os.path.dirname(_spec.origin) + os.sep)

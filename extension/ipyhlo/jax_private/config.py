@@ -1,0 +1,55 @@
+"""JAX's settings as they were at one moment. Lowering and compiling read them too, and may come much later."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+from jax._src import config
+
+# Those that go into XLA's compile options.
+_FOR_XLA = (
+    "jax_compiler_enable_remat_pass",
+    "jax_disable_most_optimizations",
+    "jax_exec_time_optimization_effort",
+    "jax_memory_fitting_effort",
+    "jax_memory_fitting_level",
+    "jax_optimization_level",
+    "jax_use_shardy_partitioner",
+    "jax_xla_profile_version",
+)
+_flags_lock = threading.RLock()
+
+
+def current() -> dict[str, Any]:
+    with _flags_lock:
+        return jax.config.values
+
+
+def for_xla(values: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, values[name]) for name in _FOR_XLA if name in values)
+
+
+@contextlib.contextmanager
+def restored(values: Mapping[str, Any]) -> Iterator[None]:
+    """Only what differs is set, since a needless context would keep a lowering apart from jit's own."""
+    with contextlib.ExitStack() as stack:
+        for name, value in values.items():
+            holder = jax.config._value_holders.get(name)
+            if isinstance(holder, config.State) and holder.value != value:
+                stack.enter_context(holder(value))
+        yield
+
+
+@contextlib.contextmanager
+def restored_for_xla(values: Mapping[str, Any]) -> Iterator[None]:
+    """A flag has one value for all threads, so the block must be brief."""
+    with _flags_lock, restored(values), contextlib.ExitStack() as stack:
+        for name, value in values.items():
+            if isinstance(holder := jax.config._value_holders.get(name), config.Flag):
+                stack.callback(holder._set, holder.value)
+                holder._set(value)
+        yield

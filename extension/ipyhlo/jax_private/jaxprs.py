@@ -1,0 +1,111 @@
+"""Reading jaxprs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from jax._src import core, source_info_util
+
+
+def open_jaxpr(jaxpr: Any) -> tuple[Any, list[Any]]:
+    """A jaxpr and its constants. Before jax 0.12 these are wrapped in a ClosedJaxpr."""
+    return (jaxpr, list(getattr(jaxpr, "consts", ()))) if isinstance(jaxpr, core.Jaxpr) else (jaxpr.jaxpr, jaxpr.consts)
+
+
+def is_literal(atom: object) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def _is_jaxpr(value: object) -> bool:
+    return hasattr(value, "eqns")
+
+
+def inside(equation: Any) -> Iterator[Any]:
+    """The jaxprs that an equation holds: a call's body, a loop's, or the branches."""
+    for value in equation.params.values():
+        yield from filter(_is_jaxpr, value if isinstance(value, tuple) else (value,))
+
+
+def _nested(jaxpr: Any) -> list[Any]:
+    """A jaxpr and those inside it, each once."""
+    found, waiting = {}, [jaxpr]
+    while waiting:
+        if id(inner := waiting.pop()) not in found:
+            found[id(inner)] = inner
+            for equation in open_jaxpr(inner)[0].eqns:
+                waiting += inside(equation)
+    return list(found.values())
+
+
+def equations(jaxpr: Any) -> list[Any]:
+    """Every equation, including those of nested jaxprs."""
+    return [equation for inner in _nested(jaxpr) for equation in inner.eqns]
+
+
+def captured_arrays(jaxpr: Any) -> list[Any]:
+    """Arrays that were closed over. jax 0.12 holds most as literals, and earlier versions as constants."""
+    arrays = []
+    for inner, constants in map(open_jaxpr, _nested(jaxpr)):
+        atoms = (*(atom for equation in inner.eqns for atom in equation.invars), *inner.outvars)
+        arrays += [*constants, *(atom.val for atom in atoms if is_literal(atom) and atom.aval.shape)]
+    return list({id(array): array for array in arrays}.values())
+
+
+def first_use(jaxpr: Any, array: Any) -> list[tuple[str, int]]:
+    """The files and lines of the call stack, innermost first, of the first equation that reads a captured array."""
+    for inner, constants in map(open_jaxpr, _nested(jaxpr)):
+        holders = {var for var, constant in zip(inner.constvars, constants) if constant is array}
+        for equation in inner.eqns:
+            if any(atom.val is array if is_literal(atom) else atom in holders for atom in equation.invars):
+                return [
+                    (f.file_name, f.start_line) for f in source_info_util.user_frames(equation.source_info.traceback)
+                ]
+    return []
+
+
+def with_captured(jaxpr: Any, arrays: Mapping[int, Any]) -> Any:
+    """A jaxpr in which captured arrays, given by their ids, are replaced."""
+    done: dict[int, Any] = {}
+
+    def atoms(old: Any) -> list[Any]:
+        return [core.Literal(arrays[id(a.val)], a.aval) if is_literal(a) and id(a.val) in arrays else a for a in old]
+
+    def replaced(value: Any) -> Any:
+        if isinstance(value, tuple) and any(map(_is_jaxpr, value)):
+            return tuple(map(replaced, value))
+        if not _is_jaxpr(value):
+            return value
+        if id(value) not in done:
+            inner, constants = open_jaxpr(value)
+            rebuilt = [
+                equation.replace(atoms(equation.invars), params={k: replaced(v) for k, v in equation.params.items()})
+                for equation in inner.eqns
+            ]
+            new = inner.replace(eqns=rebuilt, outvars=atoms(inner.outvars), debug_info=inner.debug_info)
+            constants = [arrays.get(id(constant), constant) for constant in constants]
+            done[id(value)] = value.replace(jaxpr=new, consts=constants) if hasattr(value, "consts") else new
+        return done[id(value)]
+
+    return replaced(jaxpr)
+
+
+def scan_layout(equation: Any) -> tuple[int, int] | None:
+    """How many of a scan's operands are constants, and how many are carried. jax 0.12 does not say."""
+    body = equation.params["jaxpr"]
+    if (len(body.in_avals), len(body.out_avals)) != (len(equation.invars), len(equation.outvars)):
+        return None
+    unsliced = sum(atom.aval.shape == aval.shape for atom, aval in zip(equation.invars, body.in_avals))
+    carried = sum(var.aval.shape == aval.shape for var, aval in zip(equation.outvars, body.out_avals))
+    return unsliced - carried, carried
+
+
+def equation_function(equation: Any) -> Callable[..., list[Any]]:
+    """A function that applies one equation's primitive, as eager JAX does."""
+
+    def primitive(*operands: Any) -> list[Any]:
+        with equation.ctx.manager:
+            result = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(equation.params))
+        return list(result) if equation.primitive.multiple_results else [result]
+
+    return primitive

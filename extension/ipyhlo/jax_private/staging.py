@@ -1,0 +1,117 @@
+"""Tracing and lowering, in the kernel."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.extend
+import numpy as np
+from jax._src import core
+from jax._src.interpreters import pxla
+from jax._src.lax import lax
+from jax._src.lib import _jax
+
+from ipyhlo.jax_private.jaxprs import open_jaxpr
+from ipyhlo.jaxlib_private import located_text
+
+
+def is_jitted(function: object) -> bool:
+    return isinstance(function, _jax.PjitFunction)
+
+
+def is_tracer(value: object) -> bool:
+    return isinstance(value, core.Tracer)
+
+
+def without_donations(traced: Any) -> Any:
+    return _with_params(traced, donated_invars=(False,) * len(traced._params["donated_invars"]))
+
+
+def with_jaxpr(traced: Any, jaxpr: Any) -> Any:
+    return _with_params(traced, jaxpr=jaxpr)
+
+
+def _with_params(traced: Any, **params: Any) -> Any:
+    changed = copy.copy(traced)
+    changed._params = traced._params | params
+    changed._lojax = None
+    return changed
+
+
+def argument_names(traced: Any) -> list[str]:
+    jaxpr = open_jaxpr(traced.jaxpr)[0]
+    return list(jaxpr.debug_info.safe_arg_names(len(traced.jaxpr.in_avals)))
+
+
+def static_arguments(jitted: Any, positional: int) -> Collection[int | str]:
+    """The positions and keywords that are static, in a call with so many positional arguments."""
+    info = jitted._jit_info
+    return {*(at % positional for at in info.static_argnums if -positional <= at < positional), *info.static_argnames}
+
+
+def lowered_argument_names(lowered: Any) -> dict[int, str]:
+    """By position among the arguments. JAX keeps the names only of those that are used."""
+    lowering = lowered._lowering
+    args, constants = lowering.compile_args, len(lowering.const_args)
+    names = args["all_args_info"].debug_info.arg_names if args.get("all_args_info") else None
+    return {at - constants: name for at, name in enumerate(names or ()) if name}
+
+
+@dataclass(frozen=True)
+class LoweredParts:
+    text: str  # not bytecode, which drops the end of a location that starts at column 0
+    platform: str
+    devices: int
+    tuple_args: bool
+    propagate_to_inputs: tuple[bool, ...]
+    propagate_to_outputs: tuple[bool, ...]
+    compiler_options: tuple[tuple[str, Any], ...]
+    constants: tuple[Any, ...]  # captured arrays that jax 0.12 hoists into leading parameters
+    kept: tuple[int, ...]  # positions among constants and arguments; unused arguments are dropped
+    has_callbacks: bool
+    has_refs: bool
+
+
+def lowered_parts(lowered: Any) -> LoweredParts:
+    lowering = lowered._lowering
+    args = lowering.compile_args
+    effects = len(args["ordered_effects"])
+    inputs, outputs = pxla.get_prop_to_input_output(args["in_shardings"], args["out_shardings"], effects)
+    return LoweredParts(
+        located_text(lowering.stablehlo(), generic=True),
+        lowering._platforms[0],
+        args["num_devices"],
+        args["tuple_args"],
+        tuple(inputs),
+        tuple(outputs),
+        tuple(lowering._compiler_options_kvs),
+        tuple(lowering.const_args),
+        tuple(sorted(args["kept_var_idx"])),
+        bool(args["host_callbacks"] or effects),
+        args.get("mut") is not None,
+    )
+
+
+def compile_options(partitions: int, replicas: int, flags: dict[str, Any]) -> Any:
+    """The options that jax.jit would use in this process, with its XLA_FLAGS and jax.config."""
+    assignment = np.arange(partitions * replicas).reshape(replicas, partitions)
+    overrides = {name: value for name, value in flags.items() if name != "fdo_profile"}
+    options = jax.extend.backend.get_compile_options(
+        replicas, partitions, assignment, env_options_overrides=overrides, fdo_profile=flags.get("fdo_profile")
+    )
+    options.executable_build_options.use_shardy_partitioner = jax.config.jax_use_shardy_partitioner
+    return options
+
+
+def as_array(data: np.ndarray, info: Any) -> Any:
+    """An output of the compiled program as the function would return it. A PRNG key arrives as its raw data."""
+    if jax.dtypes.issubdtype(info.dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(data, impl=info.dtype._impl)
+    if info.dtype == jax.dtypes.float0:
+        return np.zeros(data.shape, info.dtype)
+    array = jax.device_put(data)
+    return lax._convert_element_type(array, weak_type=True) if getattr(info, "weak_type", False) else array

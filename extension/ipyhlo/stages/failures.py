@@ -1,0 +1,101 @@
+"""Find the pass behind a failure, and the input and options that make it fail again."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.options.table import TABLE, Options, effect_of
+from ipyhlo.passes.pipeline import Pass, pattern_name
+from ipyhlo.passes.plan import Plan
+from ipyhlo.stages import reproducer
+from ipyhlo.stages.result import Failure, StageResult, Step
+from ipyhlo.tracing.program import Settings
+from ipyhlo.worker import client, mlir
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A failure, with what a reproducer of it holds."""
+
+    failure: Failure
+    module: Snapshot
+    options: dict[str, Any]
+
+
+def in_mlir(result: StageResult, plan: Plan, options: Options) -> Recipe:
+    """A pass may leave a dialect that cannot be read back, so the recipe starts at the last module that can be."""
+    assert result.failure and result.initial
+    inputs = [result.initial, *(step._after for step in result.steps)]
+    last = len(result.steps)
+    first = next((at for at in range(last, 0, -1) if _is_readable(inputs[at], options)), 0)
+    if first < last and mlir.UNREADABLE in result.failure.message:
+        return _after_pass(result.failure, result.steps, first, plan, options)
+    failure = dataclasses.replace(result.failure, stage="stablehlo")
+    return Recipe(failure, inputs[first], _running(plan.active[first : last + 1], plan, options))
+
+
+def in_xla(failure: Failure, module: Snapshot, options: Options) -> Recipe:
+    return Recipe(failure, module, _for_xla(options))
+
+
+def in_conversion(
+    failure: Failure, steps: Sequence[Step], plan: Plan, options: Options, converts: Callable[[Snapshot], bool]
+) -> Recipe | None:
+    """The fault is that of the pass after which XLA no longer takes the module. None if it never did."""
+    for at in reversed(range(len(steps))):
+        if steps[at].changed and converts(steps[at]._before):
+            return _after_pass(failure, steps, at, plan, options)
+    return None
+
+
+def _after_pass(failure: Failure, steps: Sequence[Step], at: int, plan: Plan, options: Options) -> Recipe:
+    message = f"XLA cannot take the module that this pass leaves. Switch it off to go on. {failure.message}"
+    given = _for_xla(options) | _running(plan.active[at : at + 1], plan, options)
+    return Recipe(Failure(steps[at].name, message, stage="hlo"), steps[at]._before, given)
+
+
+def _is_readable(snapshot: Snapshot, options: Options) -> bool:
+    try:
+        client.MLIR.call(Options(isolate=options.isolate), mlir.check_readable, snapshot)
+    except client.Stopped:
+        return False
+    return True
+
+
+def _for_xla(options: Options) -> dict[str, Any]:
+    given = options.differences(Options())
+    return {name: value for name, value in given.items() if effect_of(name) == "xla" or name == "timeout"}
+
+
+def _running(passes: Sequence[Pass], plan: Plan, options: Options) -> dict[str, Any]:
+    """Options that run just these passes. Patterns are spelt out, unless some are guarded, which a list never is."""
+    given: dict[str, Any] = {"timeout": options.timeout}
+    spelt = []
+    for step in passes:
+        spelt.append(f"{step.name}{{{';'.join(step.patterns)}}}" if step.patterns and not step.guarded else str(step))
+        if step.guarded:
+            chosen = options.differences(Options())
+            given |= {name: chosen[name] for name in chosen.keys() & TABLE.keys() if TABLE[name].enzyme}
+            given.pop("optimize_communications", None)
+    if off := plan.excluded & {pattern_name(pattern) for step in passes for pattern in step.patterns}:
+        given["excluded_passes"] = sorted(off)
+    return {"optimize": ",".join(spelt)} | given
+
+
+def with_reproducer(recipe: Recipe, settings: Settings) -> Failure:
+    failure = recipe.failure
+    try:
+        path = reproducer.write(failure, recipe.module.with_locations().text, recipe.options, settings)
+        failure = dataclasses.replace(failure, reproducer=path)
+        said = f"A reproducer is in {path}"
+    except OSError as error:
+        said = f"No reproducer could be written ({error}). Set IPYHLO_REPRODUCERS to a writable folder."
+    if threading.current_thread() is threading.main_thread():  # otherwise it would land in some other cell
+        print(f"{failure.pass_name} failed. {said}", file=sys.stderr)
+    return failure

@@ -1,0 +1,70 @@
+"""Find the jitted function behind a partial function, a method or a callable object."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ipyhlo.jax_private import staging
+from ipyhlo.tracing.signature import Argument, arguments_of
+
+# Where nnx.jit and eqx.filter_jit keep the jax.jit that they call.
+_INNER_JITS = ("jitted_fn", "_cached")
+_MOST_LAYERS = 16
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    bound: int = 0  # how many of `args` the user did not pass in this call
+    bound_keywords: frozenset[str] = frozenset()
+
+    @property
+    def arguments(self) -> list[Argument]:
+        found = arguments_of(self.function, self.args, self.kwargs)
+        return [
+            dataclasses.replace(argument, is_optional=at < self.bound or argument.name in self.bound_keywords)
+            for at, argument in enumerate(found)
+        ]
+
+    def through(self, function: Any, *args: Any, **kwargs: Any) -> Call:
+        keywords = self.bound_keywords | (kwargs.keys() - self.kwargs.keys())
+        return Call(function, (*args, *self.args), kwargs | dict(self.kwargs), self.bound + len(args), keywords)
+
+
+def inner_jit_attribute(function: object) -> str | None:
+    if not hasattr(type(function), "lower"):
+        return None
+    return next((name for name in _INNER_JITS if staging.is_jitted(getattr(function, name, None))), None)
+
+
+def to_jitted(call: Call) -> Call | None:
+    """The same call, made on a jitted function or on a library's wrapper of one, if it leads straight to one."""
+    for _ in range(_MOST_LAYERS):
+        if staging.is_jitted(call.function) or inner_jit_attribute(call.function):
+            return call
+        if (inner := _peeled(call)) is None:
+            break
+        call = inner
+    return None
+
+
+def _peeled(call: Call) -> Call | None:
+    function = call.function
+    if isinstance(function, (functools.partial, getattr(sys.modules.get("equinox"), "Partial", functools.partial))):
+        return call.through(function.func, *function.args, **function.keywords)
+    if hasattr(type(function), "__func__") or type(function).__name__ == "BoundMethod":  # the latter is Equinox's
+        return call.through(function.__func__, function.__self__)
+    if inspect.isfunction(function):
+        if function.__code__.co_qualname != "_cached_partial.<locals>.cache_args_wrapper":  # nnx.cached_partial
+            return None
+        held = inspect.getclosurevars(function).nonlocals
+        return call.through(held["f"], *held["cached_args"])
+    return None if inspect.isroutine(function) or inspect.isclass(function) else call.through(function.__call__)

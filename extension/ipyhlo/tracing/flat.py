@@ -1,0 +1,115 @@
+"""Trace code that jax.jit cannot take as it stands, through a function of ours that takes a row of arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from ipyhlo.tracing import variables
+from ipyhlo.tracing.signature import Argument, Signature, flattened
+from ipyhlo.tracing.state import State
+from ipyhlo.tracing.traced import Outcome, TracedProgram
+from ipyhlo.tracing.values import is_array
+
+
+@dataclass(frozen=True)
+class Body:
+    """The code to trace."""
+
+    name: str
+    place: tuple[str, int]  # its file and line
+    run: Callable[[list[Any]], Any]  # takes the arguments, with tracers for their arrays
+    reach: dict[str, Any]  # what else it can get at
+
+
+def trace(name: str, body: Body, arguments: Sequence[Argument]) -> TracedProgram:
+    """Arrays become parameters, as do the variables of a Keras model. What is written to variables becomes outputs."""
+    roots = body.reach | {f"{argument.name}{' ' * at}": argument.value for at, argument in enumerate(arguments)}
+    leaves = [leaf for argument in arguments for _, leaf in flattened(argument.value)[0]]
+    for _ in range(2):  # a Keras model may make its variables during its first call
+        own = variables.keras_variables(leaves)
+        program = _trace(name, body, arguments, own, State(roots))
+        if len(variables.keras_variables(leaves)) == len(own):
+            break
+    return program
+
+
+def _trace(name: str, body: Body, arguments: Sequence[Argument], own: list[Any], state: State) -> TracedProgram:
+    in_reach = variables.keras_objects(state.objects)
+    everything = [*arguments, *(Argument(variable.path, variable.value, is_optional=True) for variable in own)]
+    signature = Signature(everything)
+    arrays = [leaf for argument in everything for _, leaf in flattened(argument.value)[0] if is_array(leaf)]
+
+    def function(*tracers: Any) -> Any:
+        copier = _Copier(tracers)
+        copies = [copier.copy(argument) for argument in everything]
+        given = list(zip(own, copies[len(arguments) :]))
+        written: dict[str, Any] = {}
+        scope = variables.keras_scope(given, variables.keras_variables(in_reach), written)
+        with scope if in_reach else contextlib.nullcontext():
+            returned = body.run(copies[: len(arguments)])
+        written |= copier.written()
+        return Outcome(returned, written) if written else returned
+
+    with state.guarded():
+        traced = jax.jit(_disguised(function, body, signature.names)).trace(*arrays)
+    if in_reach:
+        variables.initialize_new_keras_variables()
+    return TracedProgram(name, traced, arrays, signature.names, signature, state=state)
+
+
+class _Copier:
+    """Copies arguments with tracers for their arrays. An NNX variable that stands in two places is still one."""
+
+    def __init__(self, tracers: Sequence[Any]) -> None:
+        self._tracers = iter(tracers)
+        self._variables: dict[int, tuple[str, Any, list[Any]]] = {}
+
+    def copy(self, argument: Argument) -> Any:
+        leaves, tree = flattened(argument.value, variables.is_nnx_variable)
+        copies = [self._leaf(argument.name + jax.tree_util.keystr(path), leaf) for path, leaf in leaves]
+        return _ordered_as(argument.value, tree.unflatten(copies))
+
+    def _leaf(self, name: str, leaf: Any) -> Any:
+        if not variables.is_nnx_variable(leaf):
+            return next(self._tracers) if is_array(leaf) else leaf
+        copy = jax.tree.map(lambda inner: next(self._tracers) if is_array(inner) else inner, leaf)
+        return self._variables.setdefault(id(leaf), (name, copy, jax.tree.leaves(copy)))[1]
+
+    def written(self) -> dict[str, Any]:
+        written = {}
+        for name, variable, before in self._variables.values():
+            fresh = [leaf for leaf in jax.tree.leaves(variable) if not any(leaf is old for old in before)]
+            if arrays := list(filter(is_array, fresh)):
+                written[name] = arrays[0] if len(arrays) == 1 else arrays
+        return written
+
+
+def _ordered_as(original: Any, copied: Any) -> Any:
+    """JAX sorts a dict's keys when it copies it, and the code may well loop over them."""
+    if copied is not original and type(original) is dict:
+        return {key: _ordered_as(value, copied[key]) for key, value in original.items()}
+    if copied is not original and type(original) in (list, tuple):
+        return type(original)(map(_ordered_as, original, copied))
+    return copied
+
+
+def _disguised(function: Any, body: Body, labels: list[str]) -> Any:
+    """Make JAX's errors and the IR give the user's own names, file and line."""
+    names: dict[str, None] = {}
+    for label in labels:
+        plain = re.sub(r"\W+", "_", label).strip("_")
+        is_usable = plain.isidentifier() and not keyword.iskeyword(plain) and plain not in names
+        names[plain if is_usable else f"_{len(names)}"] = None
+    origin = eval(compile("\n" * (body.place[1] - 1) + "lambda: None", body.place[0], "eval"))
+    function.__name__ = origin.__name__ = origin.__qualname__ = re.sub(r"[^\w<>]+", "_", body.name)
+    function.__wrapped__ = origin
+    function.__signature__ = inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in names])
+    return function

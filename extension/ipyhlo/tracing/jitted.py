@@ -1,0 +1,45 @@
+"""Trace a call of a function that jax.jit made."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from ipyhlo.jax_private import staging
+from ipyhlo.tracing.callee import Call
+from ipyhlo.tracing.signature import Argument, Signature
+from ipyhlo.tracing.state import State
+from ipyhlo.tracing.traced import TracedProgram
+
+
+def trace(name: str, call: Call) -> TracedProgram:
+    state = State({name: call.function} | {argument.name: argument.value for argument in call.arguments})
+    with state.guarded():
+        traced = call.function.trace(*call.args, **call.kwargs)
+    return TracedProgram(name, traced, dynamic_leaves(call), signature=signature(call), state=state)
+
+
+def dynamic_leaves(call: Call) -> list[Any]:
+    return jax.tree.leaves([argument.value for argument, is_static in _marked(call) if not is_static])
+
+
+def signature(call: Call) -> Signature:
+    return Signature(
+        [dataclasses.replace(a, is_parameter=_never if static else _always) for a, static in _marked(call)]
+    )
+
+
+def _marked(call: Call) -> list[tuple[Argument, bool]]:
+    static = staging.static_arguments(call.function, len(call.args))
+    keys: list[int | str] = [*range(len(call.args)), *sorted(call.kwargs)]
+    return [(argument, key in static) for argument, key in zip(call.arguments, keys)]
+
+
+def _always(_: object) -> bool:
+    return True
+
+
+def _never(_: object) -> bool:
+    return False

@@ -1,0 +1,71 @@
+"""The jitted step behind a Keras model's train_on_batch, test_on_batch and predict_on_batch."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from ipyhlo.errors import CompileError
+from ipyhlo.jax_private import staging
+from ipyhlo.tracing import variables, wrapped
+from ipyhlo.tracing.callee import Call
+from ipyhlo.tracing.signature import Argument
+from ipyhlo.tracing.traced import TracedProgram
+
+_STEPS = {"train_on_batch": "train", "test_on_batch": "test", "predict_on_batch": "predict"}
+_LOOPS = {"fit": "train_on_batch(x, y)", "evaluate": "test_on_batch(x, y)", "predict": "predict_on_batch(x)"}
+
+
+def is_step(function: Any) -> bool:
+    keras = variables.keras_on_jax()
+    is_method = keras and inspect.ismethod(function) and isinstance(function.__self__, keras.Model)
+    return bool(is_method) and function.__name__ in (*_STEPS, *_LOOPS)
+
+
+def trace(name: str, call: Call) -> TracedProgram:
+    model, method = call.function.__self__, call.function.__name__
+    if method in _LOOPS:
+        raise CompileError(
+            f"{method} is a loop over batches, not one program. The model is untouched. To see the step that it "
+            f"compiles, call the model's {_LOOPS[method]} with one batch."
+        )
+    if model.steps_per_execution > 1:
+        raise CompileError(f"{method} is one step only if the model is compiled with steps_per_execution=1.")
+    named: list[Argument] = []
+
+    @contextlib.contextmanager
+    def intercept(function: Any, stand_in: wrapped.StandIn) -> Iterator[None]:
+        def naming(inner: Call) -> Any:
+            owned = variables.keras_variables([model, getattr(model, "optimizer", None), *model.metrics])
+            named[:] = [Argument(variable.path, variable.value) for variable in owned]
+            batch = inner.args[1] if isinstance(inner.args[1], tuple) else (inner.args[1],)
+            named.extend(map(Argument, ("x", "y", "sample_weight"), batch))
+            return stand_in(inner)
+
+        _divert(model, _STEPS[method], naming)
+        yield
+
+    program = wrapped.trace(name, call, intercept, named)
+    named.clear()
+    if model.run_eagerly or not model.jit_compile:
+        program.notes.append("Keras runs this model op by op. This is the step that jit_compile=True would compile.")
+    return program
+
+
+def _divert(model: Any, kind: str, stand_in: wrapped.StandIn) -> None:
+    """The caller puts the model's attributes back."""
+    make = getattr(model, f"make_{kind}_function")
+
+    def make_and_divert(force: bool = False) -> None:
+        make(force)
+        step = inspect.getclosurevars(getattr(model, f"{kind}_function")).nonlocals.get("step_function")
+        if step is None:
+            raise CompileError(f"This model's {kind}_function is not Keras's own. Trace the function that it jits.")
+        step = step if staging.is_jitted(step) else jax.jit(step)
+        vars(model)[f"{kind}_function"] = lambda state, batches: stand_in(Call(step, (state, next(batches)), {}))
+
+    vars(model)[f"make_{kind}_function"] = make_and_divert

@@ -1,0 +1,59 @@
+"""Refuse what is too large, before the work that it would take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ipyhlo.errors import CompileError
+from ipyhlo.ir.blob import Blob
+from ipyhlo.jax_private import jaxprs
+from ipyhlo.options.table import Options
+from ipyhlo.worker import client, sizes
+
+_BYTES_PER_OP = 1_000
+MOST_DEVICES = 16_384
+
+
+def check_ops(ops: int, options: Options) -> None:
+    if ops > options.max_ops:
+        raise CompileError(sizes.refusal(ops, options.max_ops))
+
+
+def check_file_size(size: int, options: Options) -> None:
+    check_ops(size // _BYTES_PER_OP, options)
+
+
+def check_devices(devices: int) -> None:
+    if not 1 <= devices <= MOST_DEVICES:
+        raise CompileError(
+            f"The program asks for {devices:,} devices, and the limit is {MOST_DEVICES:,}. "
+            "Lower its num_partitions or num_replicas, or use a smaller mesh."
+        )
+
+
+def ops_of_module(module: Blob, options: Options, unrolled_trips: float) -> int:
+    try:
+        return client.MLIR.call(Options(isolate=options.isolate), sizes.of_text, module, unrolled_trips)
+    except client.Stopped:
+        return 0  # no pass will get further with a module that cannot be read, and that failure is reported
+
+
+def ops_of_jaxpr(jaxpr: Any) -> int:
+    """A jitted function counts once for each call, and a scan's body once for each copy that `unroll` asks for."""
+    counts: dict[int, int] = {}
+
+    def count(inner: Any) -> int:
+        if id(inner) not in counts:
+            counts[id(inner)] = sum(1 + _copies(e) * sum(map(count, jaxprs.inside(e))) for e in inner.eqns)
+        return counts[id(inner)]
+
+    return count(jaxpr)
+
+
+def _copies(equation: Any) -> int:
+    if equation.primitive.name != "scan":
+        return 1
+    length, unroll = equation.params["length"], equation.params["unroll"]
+    if not isinstance(length, int):  # symbolic
+        return unroll or 1
+    return unroll + length % unroll if 0 < unroll < length else max(length, 1)

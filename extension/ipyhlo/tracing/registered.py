@@ -1,0 +1,98 @@
+"""Find the custom call targets and partitioners that a module needs from this kernel, and pack them for a worker."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+import re
+import sys
+from typing import Any
+
+import cloudpickle
+
+from ipyhlo.ir.blob import Blob
+from ipyhlo.jax_private import config, registries
+from ipyhlo.passes.registry import by_value
+from ipyhlo.worker.plugins import CallTarget, Plugins, memory_map
+
+_TARGET = re.compile(rb'call_target_name = "([^"]+)"|custom_call @"?([^"(\s]+)')
+_PARTITIONED = re.compile(rb"^.*CustomSPMDPartitioning.*$", re.MULTILINE)
+_KEY = re.compile(rb'backend_config = "(\d+)"')
+_JAXS_OWN = re.compile(r"/(jaxlib|jax_plugins|jax_(cuda|rocm)\w+)/")
+_XLA_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA", "rocm": "ROCM"}
+
+
+def plugins_for(module: Blob, platform: str) -> Plugins:
+    raw = module.skeleton
+    names = (
+        sorted({(generic or usual).decode() for generic, usual in _TARGET.findall(raw)})
+        if b"custom_call" in raw
+        else []
+    )
+    if not names:
+        return Plugins()
+    xla_platform = _XLA_PLATFORMS.get(platform, platform)
+    registered = registries.call_targets(xla_platform)
+    found = [_target(name, xla_platform, registered[name]) for name in names if name in registered]
+    keys = {key.decode() for line in _PARTITIONED.findall(raw) for key in _KEY.findall(line)}
+    packed = {key: _partitioner(record) for key in sorted(keys) if (record := registries.partitioner(key))}
+    unportable = [problem for problem in (*found, *packed.values()) if isinstance(problem, str)]
+    if "InspectSharding" in names:
+        unportable.append("jax.debug.inspect_array_sharding calls back into the kernel while XLA compiles.")
+    return Plugins(
+        tuple(target for target in found if isinstance(target, CallTarget)),
+        tuple((key, pickled) for key, pickled in packed.items() if isinstance(pickled, bytes)),
+        tuple(dict.fromkeys(unportable)),
+        tuple(sys.path) if any(found) or packed else (),
+        config.current() if packed else None,
+    )
+
+
+def _target(name: str, platform: str, handler: Any) -> CallTarget | str | None:
+    """Or why a worker cannot have it, or None if every worker has it already."""
+    phases = handler if isinstance(handler, dict) else {"": handler}
+    addresses = {phase: _address(capsule) for phase, capsule in phases.items()}
+    code = memory_map()
+    homes = {phase: next((m for m in code if m.start <= at < m.end), None) for phase, at in addresses.items()}
+    files = {home.file if home else "" for home in homes.values()}
+    file = files.pop()
+    if not code or _JAXS_OWN.search(file):
+        return None
+    if files or not os.path.isfile(file) or "libffi" in file:
+        why = "its library has been deleted or replaced" if file.endswith("(deleted)") else "its code is in no library"
+        return f"The custom call {name!r} was registered in the kernel, and a worker cannot load it: {why}."
+    offsets = tuple((phase, addresses[phase] - home.start + home.offset) for phase, home in homes.items() if home)
+    return CallTarget(name, platform, file, _module_in(file), offsets)
+
+
+def _address(capsule: Any) -> int:
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name(capsule))
+
+
+def _module_in(file: str) -> str:
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and path.endswith(".so") and os.path.realpath(path) == file:
+            return name
+    return ""
+
+
+def _partitioner(record: Any) -> bytes | str:
+    """Pickled, or why it cannot be. A device goes as its place in the program, and the worker puts its own there."""
+    places = {device: at for at, device in enumerate(registries.devices_of(record))}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> int | None:
+            return places.get(value, 0) if isinstance(value, registries.Device) else None
+
+    pickled = io.BytesIO()
+    try:
+        with by_value(record.partition):
+            Pickler(pickled).dump(registries.portable(record))
+    except Exception as error:
+        name = getattr(record.partition, "__qualname__", repr(record.partition))
+        return f"The custom partitioner {name} cannot be sent to a worker: {error}."
+    return pickled.getvalue()

@@ -1,0 +1,164 @@
+"""A program that JAX has traced."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipyhlo.errors import CompileError
+from ipyhlo.ir.model import Source, innermost_user_frame
+from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.jax_private import jaxprs, staging
+from ipyhlo.options.table import STAGES, Options
+from ipyhlo.tracing import limits
+from ipyhlo.tracing.program import Lowering, Program, default_platform, lowering_of, outputs_of, unflattened
+from ipyhlo.tracing.signature import Signature
+from ipyhlo.tracing.state import State
+from ipyhlo.tracing.values import Value, have_same_bytes, is_key, kept
+
+_MOST_SAVED_BYTES = 256 << 20  # of donated arguments, which the user's next real call will delete
+
+
+class Outcome(NamedTuple):
+    """What a call returned, and what it wrote to a model's variables. XLA would drop all work for the latter."""
+
+    returned: Any
+    written: dict[str, Any]
+
+
+class TracedProgram(Program):
+    stages = STAGES
+
+    def __init__(
+        self,
+        name: str,
+        traced: Any,
+        arrays: Sequence[Any] = (),
+        names: Sequence[str] = (),
+        signature: Signature | None = None,
+        state: State | None = None,
+    ) -> None:
+        """`state` is what guarded the trace."""
+        self._traced, self._signature = traced, signature
+        self._lowered: list[Any] = []  # while these live, jax.jit reuses them
+        captured = jaxprs.captured_arrays(traced.jaxpr)
+        self._views = [(array, kept(array)) for array in captured if isinstance(array, np.ndarray)]  # of the user's own
+        self._constant_names = state.names_of(captured) if state else [""] * len(captured)
+        avals = traced.jaxpr.in_avals
+        donated = [info.donated for info in jax.tree.leaves(traced.args_info)]
+        parameters = [
+            Value(label or f"arg{at}", aval.shape, aval.dtype, getattr(aval, "weak_type", False), gives, kept(array))
+            for at, (label, aval, gives, array) in enumerate(
+                zip(names or staging.argument_names(traced), avals, donated, arrays or [None] * len(avals))
+            )
+        ]
+        if sum(parameter.bytes for parameter in parameters if parameter.donated) <= _MOST_SAVED_BYTES:
+            parameters = list(map(_safe_from_donation, parameters))
+        super().__init__(name, tuple(parameters), outputs_of(traced))
+        self.notes += state.notes if state else []
+        if not parameters:
+            self.notes.append(
+                "The program has no parameters, so the compiler may fold all of it into a constant. "
+                "Put an array in a variable, or pass it as an argument."
+            )
+
+    @property
+    def writes_variables(self) -> bool:
+        return isinstance(self._traced.out_info, Outcome)
+
+    def note_inner_donations(self) -> None:
+        for equation in self._traced.jaxpr.eqns:
+            if any(equation.params.get("donated_invars", ())):
+                self.notes.append(
+                    f"{equation.params['name']} donates its arguments, but here it is part of a larger program, where "
+                    "JAX ignores that. To see what it compiles on its own, make its call the cell's last line."
+                )
+                return
+
+    @property
+    def traced(self) -> Any:
+        """With the values that its captured arrays had. While they have them still, it is the one that jit shares."""
+        changed = {id(array): copy for array, copy in self._views if not have_same_bytes(array, copy)}
+        if changed:
+            self._traced = staging.with_jaxpr(self._traced, jaxprs.with_captured(self._traced.jaxpr, changed))
+            self._views = [pair for pair in self._views if id(pair[0]) not in changed]
+        return self._traced
+
+    @functools.cached_property
+    def jaxpr(self) -> Snapshot:
+        jaxpr = self._traced.jaxpr
+        return Snapshot.of("jaxpr", *(jaxpr.pretty_print(source_info=on, use_color=False) for on in (False, True)))
+
+    @functools.cached_property
+    def equations(self) -> list[Any]:
+        return jaxprs.equations(self._traced.jaxpr)
+
+    @property
+    def constants(self) -> tuple[Value, ...]:
+        named = zip(self._constant_names, jaxprs.captured_arrays(self.traced.jaxpr))
+        return tuple(Value(name or Value.UNNAMED, array.shape, array.dtype, array=array) for name, array in named)
+
+    def first_use(self, constant: Value) -> Source | None:
+        return innermost_user_frame(Source(*frame) for frame in jaxprs.first_use(self._traced.jaxpr, constant.array))
+
+    def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
+        traced = self.traced if donate else staging.without_donations(self.traced)
+        try:
+            lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
+        except (RuntimeError, ValueError) as error:
+            if platform or "AbstractMesh" not in str(error):
+                raise
+            lowered = traced.lower(lowering_platforms=(default_platform(),))
+        self._lowered.append(lowered)
+        return lowering_of(lowered, self.parameters)
+
+    def ops(self, options: Options, unrolled_trips: float) -> int:
+        ops = limits.ops_of_jaxpr(self._traced.jaxpr)
+        if ops > options.max_ops or not unrolled_trips:
+            return ops
+        if not any(equation.primitive.name in ("scan", "while") for equation in self.equations):
+            return ops
+        return limits.ops_of_module(self.lowering(options).module, options, unrolled_trips)
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
+        if self._signature is None:
+            return super().bind(args, kwargs)
+        return {self.parameters[at]: array for at, array in self._signature.bind(args, kwargs, self.check).items()}
+
+    def check(self, at: int, given: Any) -> None:
+        parameter = self.parameters[at]
+        parameter.check(given, may_cast=False)
+        is_weak = type(given) in (int, float, complex) or bool(getattr(given, "weak_type", False))
+        if is_weak != parameter.weak and self._promotes(parameter.dtype):
+            cure = (
+                "a Python number" if parameter.weak else f"an array, such as jnp.asarray(..., {str(parameter.dtype)!r})"
+            )
+            raise CompileError(
+                f"{parameter.name} was traced {'with' if parameter.weak else 'without'} a weak type, and that decides "
+                f"how this program promotes it. Pass {cure}, or trace again."
+            )
+
+    def _promotes(self, dtype: Any) -> bool:
+        """Weakness matters only where a value may meet another type of its own kind."""
+        atoms = (atom for equation in self.equations for atom in (*equation.invars, *equation.outvars))
+        others = {atom.aval.dtype for atom in atoms if hasattr(atom.aval, "dtype")} - {dtype}
+        kinds = [kind for kind in (jnp.inexact, jnp.integer) if jnp.issubdtype(dtype, kind)]
+        return any(jnp.issubdtype(other, kind) for other in others for kind in kinds)
+
+    def result(self, outputs: Sequence[np.ndarray]) -> Any:
+        result = unflattened(self._traced, outputs)
+        return result.returned if isinstance(result, Outcome) else result
+
+
+def _safe_from_donation(parameter: Value) -> Value:
+    array = parameter.array
+    is_at_risk = parameter.donated and isinstance(array, jax.Array) and not staging.is_tracer(array)
+    if not is_at_risk or array.is_deleted() or not array.is_fully_addressable:
+        return parameter
+    return dataclasses.replace(parameter, array=np.array(jax.random.key_data(array) if is_key(array) else array))

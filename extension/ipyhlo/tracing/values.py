@@ -1,0 +1,101 @@
+"""The arrays that go into a program and come out of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipyhlo.errors import CompileError
+
+_NUMBERS = bool | int | float | complex
+
+
+def is_array(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind not in "OSUMm"
+    return isinstance(value, jax.Array | jax.ShapeDtypeStruct)
+
+
+def is_key(value: object) -> bool:
+    return jax.dtypes.issubdtype(getattr(value, "dtype", np.float32), jax.dtypes.prng_key)
+
+
+def kept(array: Any) -> Any:
+    """A run never changes, so it copies what could."""
+    if isinstance(array, jax.ShapeDtypeStruct):
+        return None
+    return array.copy() if isinstance(array, np.ndarray) else array
+
+
+def have_same_bytes(a: Any, b: Any) -> bool:
+    """Unlike ==, this tells 0.0 from -0.0, and takes a NaN for itself."""
+    if a is b:
+        return True
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    a, b = (np.ascontiguousarray(jax.random.key_data(v) if is_key(v) else v).reshape(-1).view(np.uint8) for v in (a, b))
+    return np.array_equal(a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A parameter, captured constant or output."""
+
+    UNNAMED: ClassVar[str] = "a captured constant"
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: Any
+    weak: bool = False
+    donated: bool = False
+    array: Any = None  # None if abstract
+
+    @property
+    def type(self) -> str:
+        name = str(self.dtype).replace("float", "f").replace("uint", "u").replace("int", "i").replace("complex", "c")
+        return f"{name}[{','.join(map(str, self.shape))}]"
+
+    @property
+    def bytes(self) -> int:
+        return int(np.prod(self.shape, dtype=object)) * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.type}{' (weak)' if self.weak else ''}"
+
+    def on_host(self, array: Any) -> np.ndarray:
+        """`array`, which has this value's type, as the compiled program takes it."""
+        if is_key(array):
+            return np.asarray(jax.random.key_data(array))
+        return np.asarray(array) if is_key(self) else np.asarray(array, dtype=self.dtype)
+
+    def check(self, given: Any, may_cast: bool) -> None:
+        """Refuse what jit would compile another program for. With `may_cast`, allow a cast that loses nothing."""
+        if not is_array(given) and not isinstance(given, _NUMBERS):
+            raise CompileError(f"{self.name} must be an array, {self.type}, not a {type(given).__name__}.")
+        if is_key(given) and not is_key(self) and self.dtype == np.uint32:
+            given = jax.random.key_data(given)
+        if np.shape(given) != self.shape:
+            raise CompileError(f"{self.name} must have shape {self.shape}, not {np.shape(given)}.")
+        dtype = given.dtype if is_key(given) else jax.dtypes.result_type(given)
+        if self.dtype == dtype or (may_cast and self._holds_exactly(given)):
+            return
+        raise CompileError(
+            f"{self.name} must have dtype {self.dtype}, not {dtype}, for which jit compiles another program. "
+            "Cast it, or trace again with it."
+        )
+
+    def _holds_exactly(self, given: Any) -> bool:
+        if is_key(given) or is_key(self) or isinstance(given, jax.ShapeDtypeStruct):
+            return False
+        if isinstance(given, float) and jnp.issubdtype(self.dtype, jnp.inexact):
+            return True  # JAX too rounds a Python number to the type that it meets
+        array = np.asarray(given)
+        if np.iscomplexobj(array) and not jnp.issubdtype(self.dtype, jnp.complexfloating):
+            return False
+        with np.errstate(all="ignore"):
+            cast = array.astype(self.dtype)
+            return bool(((cast == array) | ((cast != cast) & (array != array))).all())

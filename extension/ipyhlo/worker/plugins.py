@@ -1,0 +1,126 @@
+"""Code that was registered with XLA in the kernel, and that a worker must register too before it compiles."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import io
+import pickle
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ipyhlo.errors import CompileError
+
+_STAY_IN_KERNEL = "Use isolate=false to compile in the kernel, where a compiler crash would kill it."
+_targets: set[tuple[str, str]] = set()
+_partitioners: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A stretch of a file in this process's memory."""
+
+    start: int
+    end: int
+    offset: int
+    file: str
+
+
+def memory_map() -> list[Mapped]:
+    """Empty where there is no /proc."""
+    if sys.platform != "linux":
+        return []
+    with open("/proc/self/maps", errors="surrogateescape") as lines:
+        rows = [fields for line in lines if len(fields := line.rstrip("\n").split(maxsplit=5)) == 6]
+    return [
+        Mapped(*(int(number, 16) for number in (*span.split("-"), offset)), file)  # type: ignore[call-arg]
+        for span, access, offset, _, _, file in rows
+        if "x" in access
+    ]
+
+
+@dataclass(frozen=True)
+class CallTarget:
+    """Native code is found again by its file and its offset there, since it often has no exported name."""
+
+    name: str
+    platform: str
+    library: str
+    module: str  # the library's name in Python, if it is an extension module
+    phases: tuple[tuple[str, int], ...]  # each with its offset; a target older than the typed FFI has one, named ""
+
+
+@dataclass(frozen=True)
+class Plugins:
+    targets: tuple[CallTarget, ...] = ()
+    partitioners: tuple[tuple[str, bytes], ...] = ()  # each key with its pickled record
+    unportable: tuple[str, ...] = ()  # a sentence about each that no worker can have
+    import_path: tuple[str, ...] = ()
+    config: Any = field(default=None, compare=False)  # JAX's settings, for a partitioner, which traces
+
+    @property
+    def refusal(self) -> str:
+        return " ".join([*self.unportable, _STAY_IN_KERNEL]) if self.unportable else ""
+
+    @property
+    def advice(self) -> str:
+        """For a failure that might be due to what a worker lacks, such as a library's state."""
+        names = [f"the custom call {target.name!r}" for target in self.targets]
+        names += ["a custom partitioner"] if self.partitioners else []
+        if not names:
+            return ""
+        return f"The worker has its own copy of {' and '.join(names)}, without the kernel's state. {_STAY_IN_KERNEL}"
+
+
+def install(plugins: Plugins, devices: Sequence[Any]) -> None:
+    """In a worker."""
+    if plugins.unportable:
+        raise CompileError(plugins.refusal)
+    sys.path += [folder for folder in plugins.import_path if folder not in sys.path]
+    for target in plugins.targets:
+        if (target.name, target.platform) not in _targets:
+            _register_target(target)
+            _targets.add((target.name, target.platform))
+    for key, pickled in plugins.partitioners:
+        _register_partitioner(key, pickled, devices)
+
+
+def _register_target(target: CallTarget) -> None:
+    import jax
+
+    from ipyhlo.jax_private import registries
+
+    try:
+        if target.module:
+            importlib.import_module(target.module)
+        ctypes.CDLL(target.library)
+    except (ImportError, OSError) as error:
+        raise CompileError(
+            f"The worker cannot load the custom call {target.name!r}: {error}. {_STAY_IN_KERNEL}"
+        ) from None
+    if target.name in registries.call_targets(target.platform):  # loading it did that
+        return
+    code = [part for part in memory_map() if part.file == target.library]
+
+    def capsule(offset: int) -> Any:
+        part = next(part for part in code if 0 <= offset - part.offset < part.end - part.start)
+        return jax.ffi.pycapsule(ctypes.c_void_p(part.start + offset - part.offset))
+
+    phases = {phase: capsule(offset) for phase, offset in target.phases}
+    jax.ffi.register_ffi_target(target.name, phases.get("", phases), target.platform, api_version=int("" not in phases))
+
+
+def _register_partitioner(key: str, pickled: bytes, devices: Sequence[Any]) -> None:
+    from ipyhlo.jax_private import registries
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> Any:
+            return devices[number]
+
+    try:
+        _partitioners[key] = Unpickler(io.BytesIO(pickled)).load()
+    except Exception as error:
+        raise CompileError(f"The worker cannot load a custom partitioner: {error!r}. {_STAY_IN_KERNEL}") from None
+    registries.register_partitioner(key, _partitioners[key])
