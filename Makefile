@@ -2,16 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 # More extras to install, as in `make lab EXTRAS=cuda`.
 EXTRAS ?=
+# Another version of JAX than that of constraints.txt, as in `make test JAX=0.12.2 VENV=.venv-next`.
+JAX ?=
 PYTEST_ARGS ?=
 BIN := $(abspath $(VENV))/bin
 NPM := npm --prefix widgets/frontend
 comma := ,
 # Enzyme has wheels for these Pythons, which pip refuses because its index entry says 3.11 only.
-ENZYME_NEEDS_HELP := import sys, sysconfig; \
-	sys.exit(sysconfig.get_platform() != "linux-x86_64" or sys.version_info[:2] not in ((3, 12), (3, 13)))
+ENZYME_NEEDS_HELP := import platform, sys; \
+	has_wheel = (sys.platform, platform.machine()) in (("linux", "x86_64"), ("darwin", "arm64")); \
+	sys.exit(not has_wheel or sys.version_info[:2] not in ((3, 12), (3, 13)))
+# As a variable, it also reaches the environment in which pip builds the package.
+PINNED := PIP_CONSTRAINT=constraints.txt
+INSTALL := "$(BIN)/python" -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test lint bench course docs frontend
+.PHONY: lab test lint fuzz bench course docs frontend constraints
 
 lab: $(VENV)/.has-lab$(EXTRAS)
 	"$(BIN)/python" -m jupyterlab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS)
@@ -27,6 +33,9 @@ lint: $(VENV)/.has-lint$(EXTRAS) widgets/frontend/node_modules
 	"$(BIN)/mypy"
 	$(NPM) run check
 
+fuzz: $(VENV)/.has-test$(EXTRAS)
+	PYTHONPATH=tests "$(BIN)/python" tests/fuzz/run.py $(FUZZ_ARGS)
+
 bench: $(VENV)/.has-test$(EXTRAS)
 	PYTHONPATH=tests "$(BIN)/python" tests/benchmarks/run.py $(BENCH_ARGS)
 
@@ -40,14 +49,22 @@ docs: $(VENV)/.has-lab$(EXTRAS)
 frontend: widgets/frontend/node_modules
 	$(NPM) run build
 
+# One file serves every Python and system. The cuda extra holds JAX to a version that its plugin has too. The last two
+# requirements resolve Python 3.11 apart, or its older JAX would hold the others back.
+constraints: | $(VENV)/pyvenv.cfg
+	$(INSTALL) uv
+	printf '%s\n' hatchling editables 'jax>=0.10; python_version < "3.12"' 'jax>=0.11; python_version >= "3.12"' \
+		| "$(BIN)/uv" pip compile --quiet pyproject.toml - --all-extras --universal \
+		--python-version 3.11 --system-certs --upgrade --no-header --no-annotate --output-file constraints.txt
+
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "ipyhlo needs Python 3.11 or newer. Run: make PYTHON=python3.13 ...")'
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
-$(VENV)/.has-%$(EXTRAS): pyproject.toml | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --editable ".[$*$(if $(EXTRAS),$(comma)$(EXTRAS))]"
-	if "$(BIN)/python" -c '$(ENZYME_NEEDS_HELP)'; then \
-		"$(BIN)/python" -m pip install --quiet --ignore-requires-python enzyme-ad==0.0.16; fi
+$(VENV)/.has-%$(EXTRAS): pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(PINNED) $(INSTALL) --editable ".[$*$(if $(EXTRAS),$(comma)$(EXTRAS))]"
+	if "$(BIN)/python" -c '$(ENZYME_NEEDS_HELP)'; then $(PINNED) $(INSTALL) --ignore-requires-python enzyme-ad==0.0.16; fi
+	$(if $(JAX),$(INSTALL) jax==$(JAX) jaxlib==$(JAX))
 	touch $@
 
 widgets/frontend/node_modules: widgets/frontend/package.json

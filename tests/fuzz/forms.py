@@ -210,6 +210,30 @@ def contract(w, v):
     )
 
 
+@form(3)
+def window(w, v):
+    """A convolution or a pooling, over one or two axes, with its operands in any order of axes."""
+    if v.dtype != "float32" or v.rank > 3:
+        raise TypeError("no window")
+    shape = (1, *v.shape, *[1] * (3 - v.rank))
+    image = w.let(f"{v}.reshape({shape}).transpose({tuple(w.sample(range(4), 4))})")
+    strides, dilations = ((w.pick(1, 1, 2), w.pick(1, 1, 2)) for _ in range(2))
+    padding = [(w.pick(0, 0, 1), w.pick(0, 1, 2)) for _ in range(2)]
+    if w.chance(0.3):
+        start, combine = w.pick(("0.0", "lax.add"), ("-inf", "lax.max"))
+        sizes = (1, w.randint(1, 2), w.randint(1, 3), 1)
+        return f"lax.reduce_window({image}, {start}, {combine}, {sizes}, {(1, *strides, 1)}, {[(0, 0), *padding, (0, 0)]})"
+    axes = ["".join(w.sample(letters, 4)) for letters in ("NCHW", "OIHW", "NCHW")]
+    channels = image.shape[axes[0].index("C")]
+    groups = w.pick(1, 1, channels)
+    sizes = {"O": groups * w.pick(1, 2), "I": channels // groups, "H": w.randint(1, 2), "W": w.randint(1, 3)}
+    kernel = w.array([sizes[letter] for letter in axes[1]], v.dtype)
+    kernel = w.pick(kernel, f"jnp.flip({kernel}, {w.randrange(4)})")
+    which = w.pick("lhs_dilation", "rhs_dilation")
+    more = f"{which}={dilations}, dimension_numbers={tuple(axes)}, feature_group_count={groups}"
+    return f"lax.conv_general_dilated({image}, {kernel}, {strides}, {padding}, {more})"
+
+
 @form(4)
 def cast(w, v):
     dtype = w.pick("float32", "int32", "int32", "int8", "uint8", "int16", "uint32", "bool")

@@ -125,7 +125,7 @@ export class Panels {
     return source && h("code", { class: "ih-dim", title: source.file }, source.text);
   }
 
-  private findings({ findings }: Answers["insights"]): Child[] {
+  private findings({ findings, unchecked }: Answers["insights"]): Child[] {
     const { store } = this;
     const remedy = (options: Overrides) => {
       const text = Object.entries(options)
@@ -133,8 +133,9 @@ export class Panels {
         .join(" ");
       return text && button(`Try ${text}`, () => store.setOptions(options), { disabled: !store.backend.live });
     };
-    if (!findings.length) return [note("Nothing stands out.")];
-    return findings.map((finding) =>
+    const caveat = unchecked && note(unchecked);
+    if (!findings.length) return [note("Nothing stands out."), caveat];
+    const shown = findings.map((finding) =>
       h(
         "div",
         "ih-finding",
@@ -142,6 +143,7 @@ export class Panels {
         h("div", "ih-line-up", this.place(finding.place), this.origin(finding.source), remedy(finding.remedy)),
       ),
     );
+    return [...shown, caveat];
   }
 
   private collectives({ collectives }: Answers["insights"]): Child[] {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,12 +22,19 @@ _FOR_XLA = (
     "jax_use_shardy_partitioner",
     "jax_xla_profile_version",
 )
+# These are about the process, not about a program, and some cannot be set once JAX has started.
+_OF_THE_PROCESS = re.compile(r"num_cpu_devices|platforms|cpu_collectives|compilation_cache|persistent_cache")
 _flags_lock = threading.RLock()
 
 
 def current() -> dict[str, Any]:
     with _flags_lock:
-        return jax.config.values
+        return {name: value for name, value in jax.config.values.items() if not _OF_THE_PROCESS.search(name)}
+
+
+def for_a_worker() -> dict[str, Any]:
+    """A device cannot be pickled."""
+    return current() | {"jax_default_device": None}
 
 
 def for_xla(values: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:

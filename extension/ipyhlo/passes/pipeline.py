@@ -21,7 +21,7 @@ class Pass:
     nesting: tuple[str, ...] = ()  # the ops that it runs on, such as ("func.func",)
     engine: str = "jaxlib"  # jaxlib, enzyme, patterns (Enzyme's) or python
     patterns: tuple[str, ...] = ()  # each with its benefit and parameters: "pad_simplify<16>(1024)"
-    guarded: frozenset[str] = frozenset()  # the patterns that see only the ops which they are right on
+    guarded: frozenset[str] = frozenset()  # its patterns, or itself, that see only the ops which they are right on
     pickled: bytes = b""  # a Python pass's function
     group: str = ""  # the named pipeline that it was expanded from
 

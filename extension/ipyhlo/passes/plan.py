@@ -91,6 +91,8 @@ def make(options: Options, *, sharded: bool, to_mhlo: bool) -> Plan:
             parts.append("chlo-legalize-to-high-level-mhlo,chlo-legalize-to-stablehlo")
         parts.append("stablehlo-legalize-to-hlo")
     listed = tuple(step for typed in pipeline.parse(",".join(parts)) for step in resolve(typed, options))
+    if options.safe_patterns:
+        listed = tuple(safe_patterns.guarded(step) if step.settings == _COMMUNICATION else step for step in listed)
     return Plan(listed, frozenset(excluded_in("stablehlo", options)))
 
 

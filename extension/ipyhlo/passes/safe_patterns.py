@@ -9,16 +9,41 @@ from ipyhlo.passes.pipeline import Pass, pattern_name
 from ipyhlo.worker.guards import GUARDS
 
 _WRONG = """
+    abs_positive_simplify binop_const_simplify broadcast_reduce clamp_iota_const_simplify compare_ext
+    compare_iota_const_simplify compare_negate_const_simplify compare_op_canon compare_subtract_const_simplify
+    convert_binop_convert_max convert_binop_convert_min convert_convert_float convert_convert_int convert_iota_simplify
+    divide_divide_simplify dus_dus dus_dus_concat dus_dynamic_slice_simplify dus_slice_simplify
+    dynamic_slice_dynamic_slice dynamic_slice_slice factor_scalars_in_dot_general gather_of_scatter_simplify
+    greedy_while_loop_batch_fission log_simplify max_reduce_slice_fusion min_max_iota_const_simplify
+    min_reduce_slice_fusion neg_div_const_simplify pad_pad power_multiply_to_power reduce_max_min_mul_positive_scalar
+    reduce_min_max_iota_like reduce_pad scatter_of_scatter_simplify scatter_op_canon slice_dus_to_concat
+    slice_dynamic_slice slice_of_dynamic_update while_dus_ds_simplify while_dus_dus_simplify
+    while_elementwise_reduction_to_reduce while_induction_reduction while_op_induction_replacement
 """
 _FAILING = """
+    concat_insert_dim_reduce select_comp_iota_const_simplify slice_dot_general slice_elementwise
 """
-# These are wrong only on values that an option promises never occur.
-_ALLOWED_BY = {}
-LEFT_OUT = frozenset([*_WRONG.split(), *_FAILING.split(), *_ALLOWED_BY])
+# These go wrong only where the result without them has a NaN or an infinity.
+_NEED_NO_NAN_OR_ALL_FINITE = """
+    associative_common_mul_op_reordering common_compare_expression_rewrite compare_select_simplify div_zero_pad
+    dot_general_add_distributive_simplify dot_general_simplify dot_general_subtract_distributive_simplify mul_zero_pad
+    not_compare pad_dot_general pow_simplify scatter_multiply_simplify
+"""
+_NEED_NO_NAN = """
+    no_nan_add_sub_simplify no_nan_compare_abs no_nan_compare_simplify no_nan_mul_simplify no_nan_self_sub_simplify
+"""
+LEFT_OUT = frozenset((_WRONG + _FAILING + _NEED_NO_NAN_OR_ALL_FINITE + _NEED_NO_NAN).split())
 
 
 def applied(step: Pass, options: Options) -> Pass:
-    allowed = {name for name, promises in _ALLOWED_BY.items() if any(getattr(options, option) for option in promises)}
-    left_out = LEFT_OUT - allowed
+    left_out = set(LEFT_OUT)
+    if options.no_nan or options.all_finite:
+        left_out.difference_update(_NEED_NO_NAN_OR_ALL_FINITE.split())
+    if options.no_nan:
+        left_out.difference_update(_NEED_NO_NAN.split())
     kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in left_out)
     return dataclasses.replace(step, patterns=kept, guarded=frozenset(map(pattern_name, kept)) & frozenset(GUARDS))
+
+
+def guarded(step: Pass) -> Pass:
+    return dataclasses.replace(step, guarded=frozenset([step.name]))

@@ -45,7 +45,7 @@ def plugins_for(module: Blob, platform: str) -> Plugins:
         tuple((key, pickled) for key, pickled in packed.items() if isinstance(pickled, bytes)),
         tuple(dict.fromkeys(unportable)),
         tuple(sys.path) if any(found) or packed else (),
-        config.current() if packed else None,
+        config.for_a_worker() if packed else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Enzyme patterns that are right on some ops only, each with a test of whether it is right on a given op."""
+"""Enzyme's patterns that are right on some ops only, each with a test of whether it is right on a given op."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def _writes_one_window_in_bounds(scatter: Any) -> bool:
     if not is_one_window or indices.type.rank != 1 or getattr(indices.owner, "name", "") != "stablehlo.constant":
         return False
     starts = ir.DenseIntElementsAttr(indices.owner.attributes["value"])
-    return all(
-        0 <= starts[at] <= target.type.shape[axis] - update.type.shape[axis]
-        for at, axis in enumerate(dimensions.scattered_dims_to_operand_dims)
-    )
+    if not starts.is_splat:  # the pattern gives up on these half-way, and may then be tried again for ever
+        return False
+    room = (target.type.shape[axis] - update.type.shape[axis] for axis in dimensions.scattered_dims_to_operand_dims)
+    return 0 <= starts[0] <= min(room, default=0)
 
 
 GUARDS = {"scatter_to_dynamic_update_slice": Guard("stablehlo.scatter", _writes_one_window_in_bounds)}

@@ -25,7 +25,7 @@ from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.passes import pipeline
 from ipyhlo.passes.pipeline import Pass
-from ipyhlo.worker import enzyme, inliner, sizes
+from ipyhlo.worker import communication, enzyme, inliner, sizes
 from ipyhlo.worker.main import PRINTED, is_worker
 from ipyhlo.worker.pass_names import CANDIDATES
 
@@ -96,7 +96,8 @@ def run(step: Pass, before: Snapshot, max_ops: float = math.inf) -> tuple[Snapsh
         if may_grow and (ops := sizes.of_module(module, step.unrolled_trips)) > max_ops:
             raise CompileError(sizes.refusal(ops, int(max_ops)))
         if step.engine in ("enzyme", "patterns"):
-            module, seconds = enzyme.Input(module).run(step)
+            is_guarded = step.name in step.guarded
+            module, seconds = communication.run_guarded(step, module) if is_guarded else enzyme.Input(module).run(step)
             return snapshot(module), seconds
         start = time.perf_counter()
         if step.engine == "python":

@@ -12,6 +12,7 @@ from ipyhlo import jaxlib_private
 from ipyhlo.ir.blob import Blob
 
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
+_CONSTANTS = ("stablehlo.constant", "sdy.constant")
 _MOST_DEPTH = 200
 
 
@@ -76,9 +77,9 @@ def _trips(loop: Any) -> int | None:
     advance = _returned(body)[at].owner
     if _name(advance) != "stablehlo.add":
         return None
-    start = _constant(loop.operands[at])
-    stop = _constant(loop.operands[carried.index(bound)] if bound in carried else bound)
-    step = next((number for number in map(_constant, advance.operands) if number), None)
+    start = constant_integer(loop.operands[at])
+    stop = constant_integer(loop.operands[carried.index(bound)] if bound in carried else bound)
+    step = next((number for number in map(constant_integer, advance.operands) if number), None)
     if start is None or stop is None or step is None:
         return None
     is_inclusive = re.search(r"\b(LE|GE)\b", str(comparison.attributes["comparison_direction"]))
@@ -94,7 +95,7 @@ def _name(owner: Any) -> str:
     return getattr(owner, "name", "")
 
 
-def _constant(value: Any) -> int | None:
-    if _name(value.owner) != "stablehlo.constant" or not isinstance(value.type.element_type, ir.IntegerType):
+def constant_integer(value: Any) -> int | None:
+    if _name(value.owner) not in _CONSTANTS or not isinstance(value.type.element_type, ir.IntegerType):
         return None
     return None if value.type.rank else int(ir.DenseIntElementsAttr(value.owner.attributes["value"])[0])

@@ -1,0 +1,52 @@
+"""Judge a program against plain jax.jit, with none of ipyhlo's own comparing."""
+
+import jax
+import numpy as np
+
+import ipyhlo
+from fuzz import generator
+
+TIMEOUT = 10  # some of Enzyme's patterns undo one another for ever
+
+
+def agree(expected, actual):
+    expected, actual = (list(map(np.asarray, jax.tree.leaves(result))) for result in (expected, actual))
+    if [(a.shape, a.dtype) for a in expected] != [(b.shape, b.dtype) for b in actual]:
+        return False
+    return all(
+        np.allclose(a, b, rtol=1e-4, atol=1e-4, equal_nan=True) if a.dtype.kind == "f" else np.array_equal(a, b)
+        for a, b in zip(expected, actual)
+    )
+
+
+def sharded(arguments):
+    """Over two devices, along the first axis that divides."""
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("d",))
+
+    def placed(array):
+        axis = next((at for at, size in enumerate(array.shape) if size and size % 2 == 0), None)
+        spec = jax.sharding.PartitionSpec(*("d" if at == axis else None for at in range(array.ndim)))
+        return jax.device_put(array, jax.sharding.NamedSharding(mesh, spec))
+
+    return list(map(placed, arguments))
+
+
+def of_seed(seed):
+    """Every eighth program is sharded, which brings in Enzyme's rewrites of communication."""
+    program = generator.program(seed)
+    arguments = list(program.arguments.values())
+    verdict, details = outcome(program.function, arguments, sharded if seed % 8 == 0 else list)
+    return verdict, f"Seed {seed} is {verdict}.\n{program}\n{details}\n"
+
+
+def outcome(function, arguments, place=list, **options):
+    """Whether it is "right" or "wrong", or "failed", with the details.
+
+    jax.jit runs on one device, since XLA's partitioner aborts the process on some of these programs.
+    """
+    expected = jax.jit(function)(*arguments)
+    try:
+        actual = ipyhlo.code_hlo(function, timeout=TIMEOUT, **options)(*place(arguments)).execute()
+    except ipyhlo.CompileError as error:
+        return "failed", str(error)
+    return ("right", "") if agree(expected, actual) else ("wrong", f"jax.jit: {expected}\nipyhlo: {actual}")
