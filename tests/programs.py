@@ -1,12 +1,17 @@
 """Programs and conditions that several test files share."""
 
+import os
 import runpy
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ipyhlo.compilation import Compilation
@@ -27,6 +32,31 @@ def case(name, entry="code_xla", replace=("", ""), **options):
     chosen = ENTRIES[entry].defaults.updated(options)
     program = cell.trace(path.read_text().replace(*replace), str(path), {}, chosen)
     return Run(Compilation(program, chosen, ENTRIES[entry]))
+
+
+def flax_nnx():
+    try:
+        from flax import nnx
+    except (ImportError, AttributeError) as error:
+        pytest.skip(f"this Flax cannot import nnx with jax {jax.__version__}: {error}")
+    return nnx
+
+
+def doubling(while_partitioning=lambda: None):
+    """A function whose custom partitioner calls back, inside XLA's spmd-partitioning: our way to stop or stall XLA."""
+
+    def partition(mesh, operands, _):
+        while_partitioning()
+        return mesh, lambda shard: shard * 2, operands[0].sharding, (operands[0].sharding,)
+
+    twice = custom_partitioning(lambda x: x * 2)
+    twice.def_partition(partition=partition, sharding_rule="i -> i")
+    return lambda x: twice(x / 3)
+
+
+def python(script, before=(), **environment):
+    command = [*before, sys.executable, "-c", textwrap.dedent(script)]
+    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
 
 
 def variables_of(name):

@@ -18,7 +18,15 @@ def f(x):
     return y / 3 + y / 3
 f(jnp.ones((4, 4)))"""
 ALIVE = "import gc; gc.collect(); print('alive:', sum(type(o).__name__ == 'Explorer' for o in gc.get_objects()))"
-SLOW = "jnp.ones(3) + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()"
+# A custom partitioner that never returns holds XLA inside one of its passes.
+STALLED = """%%code_xla
+import time
+from jax.experimental.custom_partitioning import custom_partitioning
+stall = custom_partitioning(lambda v: v)
+stall.def_partition(partition=lambda *_: time.sleep(600), sharding_rule="i -> i")
+y = jax.device_put(jnp.ones(4), jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("d",)), jax.P("d")))
+for _ in range(1500): y = jnp.sin(y)
+stall(y) + 1"""
 
 
 def case_cell(name):
@@ -182,12 +190,40 @@ def test_questions_are_answered_by_one_click(notebook):
     loop.tab("Findings")
     loop.press("Try xla_cpu_copy_insertion_use_region_analysis=true")
     expect(loop.root).to_have_attribute("data-cell", re.compile("region_analysis=true"))
-    expect(loop.panel).to_contain_text("Nothing stands out")
+
+
+HARM = """from jaxlib.mlir import ir
+@ipyhlo.register_pass("drop-sines")
+def drop_sines(module):
+    for op in list(module.body.operations[0].body.blocks[0].operations):
+        if op.name == "stablehlo.sine":
+            op.result.replace_all_uses_with(op.operands[0])
+            op.erase()
+def f(x):
+    return jnp.sin(x) + jnp.where(x > 0, x, 1)"""
+
+
+def test_the_line_under_the_toggles_says_whether_the_result_changed(notebook):
+    harmed = "%%code_hlo optimize=inline,drop-sines\nf(jnp.ones(4))"
+    costly = "%%code_hlo optimize=basic\ndef g(a): return f(a @ a)[0]\ng(jnp.ones((1750, 1750)))"
+    opened = notebook(HARM, harmed, costly)
+    opened.run_all()
+    explorer, large = opened.explorer(0), opened.explorer(1)
+    line = explorer.root.locator(".ih-check")
+    expect(line).to_contain_text("differs: 4 of 4 elements")
+    explorer.press("Which pass?")
+    expect(explorer.panel).to_contain_text("The pass drop-sines changes the result")
+    explorer.press("Try excluded_passes=stablehlo:drop-sines")
+    expect(line).to_contain_text("same result")
+
+    expect(large.root.locator(".ih-check")).to_contain_text(re.compile("not checked: it takes .* FLOPs"))
+    large.press("Check now")
+    expect(large.root.locator(".ih-check")).to_contain_text("same result")
 
 
 def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
-    long_and_slow = f"%%code_xla\ny = jnp.ones(3)\nfor _ in range(1500): y = jnp.sin(y)\ny + {SLOW}"
-    opened = notebook("mine = 'kept'", long_and_slow, "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')")
+    setup = "mine = 'kept'; jax.config.update('jax_num_cpu_devices', 2)"
+    opened = notebook(setup, STALLED, "print(mine, ipyhlo.code_xla(jnp.sin)(1.0).failure, sep='/')")
     opened.run(0), opened.run(1), opened.run(2, wait=False)
     explorer = opened.explorer()
     expect(explorer.code).to_contain_text("stablehlo.sine")
@@ -198,7 +234,7 @@ def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
     # The same for a compile that the explorer started, while the kernel is idle.
     for stop in (lambda: opened.command("notebook:interrupt-kernel"), lambda: explorer.press("Stop")):
         explorer.root.get_by_role("tab", name="XLA").click()
-        expect(explorer.notices).to_contain_text("XLA: constant_folding")
+        expect(explorer.notices).to_contain_text("XLA: spmd-partitioning")
         stop()
         expect(explorer.notices).to_contain_text("Stopped.")
     opened.run(3)

@@ -1,19 +1,20 @@
 """A compiler that fails, aborts or hangs costs nothing but that compile."""
 
+import functools
 import os
+import shutil
 import signal
 import subprocess
-import sys
-import textwrap
 import time
 
+import jax
 import jax.numpy as jnp
 import psutil
 import pytest
 
 import ipyhlo
 from ipyhlo import activity
-from programs import ROOT, case, names, ramp
+from programs import ROOT, doubling, names, python, ramp, sharded
 
 
 def assert_the_next_run_works():
@@ -21,25 +22,73 @@ def assert_the_next_run_works():
     assert run.failure is None and "multiply" in str(run)
 
 
-def test_an_abort_names_the_pass_keeps_the_steps_and_reproduces(capsys):
-    run = case("bf16_psum_abort")
+SHARDED = sharded(ramp(64), ("x", "y"))
+
+
+def test_an_abort_names_the_pass_and_keeps_the_steps(capsys):
+    run = ipyhlo.code_xla(doubling(os.abort))(SHARDED)
     failure = run.failure
-    assert failure.pass_name == "all-reduce-promotion"
-    assert "Invalid binary instruction opcode copy" in failure.message
-    assert "spmd-partitioning" in names(run.steps("hlo"))
+    assert failure.pass_name == "spmd-partitioning" and "SIGABRT" in failure.message
+    assert "shardy-xla" in names(run.steps("hlo"))
     assert str(failure.reproducer) in capsys.readouterr().err
     for stage in ("hlo", "native"):
-        with pytest.raises(ipyhlo.CompileError, match="all-reduce-promotion"):
+        with pytest.raises(ipyhlo.CompileError, match="spmd-partitioning"):
             run.text(stage)
-
-    again = ipyhlo.code_ir(failure.reproducer)
-    assert again.failure.pass_name == "all-reduce-promotion"
-    assert (run.with_options(excluded_passes="all-reduce-promotion").execute() == 4).all()
+    assert_the_next_run_works()
 
 
-def test_a_reproducer_of_version_1_fails_again():
+# StableHLO's verifier lets a custom call change its operand's shape, though this one stands for the identity.
+MISSHAPEN = """
+func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %short = stablehlo.slice %x [0:3] : (tensor<8xf32>) -> tensor<3xf32>
+  %long = stablehlo.custom_call @Sharding(%short) {mhlo.sharding = "{replicated}"} : (tensor<3xf32>) -> tensor<8xf32>
+  %sum = stablehlo.add %long, %x : tensor<8xf32>
+  return %sum : tensor<8xf32>
+}"""
+
+
+@pytest.mark.parametrize("isolate", [True, False])
+@pytest.mark.parametrize(
+    ("devices", "culprit", "said"),
+    [(1, "sharding-remover", "wrong replacement"), (2, "sharding-propagation", "hlo verifier")],
+    ids=["returned by the pass", "found by the verifier"],
+)
+def test_an_error_in_xla_is_put_on_its_pass_and_reproduces(devices, culprit, said, isolate):
+    run = ipyhlo.code_ir(MISSHAPEN, devices=devices, isolate=isolate)
+    completed = names(run.steps("hlo"))
+    assert run.failure.pass_name == culprit and said in run.failure.message
+    assert (culprit in completed) == (devices == 2)
+    assert ipyhlo.code_ir(run.failure.reproducer).failure.pass_name == culprit
+
+
+@pytest.mark.parametrize("name", ["symbol-privatize", "stablehlo-legalize-to-linalg", "stablehlo-legalize-to-vhlo"])
+def test_a_module_that_xla_cannot_take_is_put_on_the_pass_that_made_it_and_reproduces(name):
+    run = ipyhlo.code_xla(lambda x: jnp.sin(x) + 1, optimize=f"inline,canonicalize,{name},cse")(ramp(3))
+    again = ipyhlo.code_ir(run.failure.reproducer)
+    assert run.failure.pass_name == again.failure.pass_name == name
+    assert run.failure.message[:100] == again.failure.message[:100]
+    assert run.with_options(excluded_passes=name).failure is None
+
+
+def test_a_reproducer_keeps_the_compiler_options_and_the_settings_of_jax():
+    def f(x):
+        return jax.ffi.ffi_call("absent", x)(x)
+
+    jitted = jax.jit(f, compiler_options={"fdo_profile": b"", "xla_cpu_enable_fast_math": True})
+    with jax._src.config.optimization_level("O0"):
+        run = ipyhlo.code_xla(jitted)(ramp(3))
+    again = ipyhlo.code_ir(run.failure.reproducer)
+    assert again.failure.pass_name == run.failure.pass_name
+    assert again._compilation.lowering.settings == run._compilation.lowering.settings
+    assert dict(again._compilation.lowering.settings.jax_config)["jax_optimization_level"] == "O0"
+
+
+def test_a_reproducer_of_version_1_opens_whole():
     run = ipyhlo.code_ir(ROOT / "tests/data/reproducer_v1.mlir")
-    assert run.failure.pass_name == "all-reduce-promotion"
+    assert "stablehlo.all_reduce" in run.text("stablehlo") and "bf16_psum_abort.py" in run.with_options(
+        debug=True
+    ).text("stablehlo")
+    assert "spmd-partitioning" in names(run.steps()) and "num_partitions=8" in run.steps()[0].before
 
 
 @pytest.mark.parametrize(
@@ -60,33 +109,27 @@ def test_a_pipeline_that_aborts_mlir_is_a_failure_of_that_pass():
     assert_the_next_run_works()
 
 
-def endless_fold(x):
-    return x + jnp.ones((1400, 1400, 20)).at[1, 1, 1].set(0.0).min(axis=2).sum()
+stalling = doubling(functools.partial(time.sleep, 600))
 
 
 def test_a_timeout_names_the_running_pass():
-    run = ipyhlo.code_xla(endless_fold, timeout=3)(ramp(3))
-    assert run.failure.pass_name == "constant_folding"
+    run = ipyhlo.code_xla(stalling, timeout=3)(SHARDED)
+    assert run.failure.pass_name == "spmd-partitioning"
     assert "timeout=" in run.failure.message
-    assert "algsimp" in names(run.steps())
+    assert "shardy-xla" in names(run.steps())
     assert_the_next_run_works()
 
 
 def test_an_interrupt_stops_the_compile():
     assert_the_next_run_works()
     workers = [child for child in psutil.Process().children() if "ipyhlo.worker.xla" in child.cmdline()]
-    run = ipyhlo.code_xla(endless_fold)(ramp(3))
+    run = ipyhlo.code_xla(stalling)(SHARDED)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    interrupter = activity.Watcher(lambda text: "constant_folding" in text and os.kill(os.getpid(), signal.SIGINT))
+    interrupter = activity.Watcher(lambda text: "spmd-partitioning" in text and os.kill(os.getpid(), signal.SIGINT))
     with activity.watching(interrupter), pytest.raises(KeyboardInterrupt):
         run.steps()
     assert workers and not any(worker.is_running() for worker in workers)
     assert_the_next_run_works()
-
-
-def python(script, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(script)]
-    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
 
 
 @pytest.mark.parametrize("ending", ["exit", "kill"])
@@ -117,6 +160,68 @@ def test_nothing_outlives_the_kernel(tmp_path, ending):
         time.sleep(0.05)
     assert len(children) == 3 and not alive
     assert os.listdir(tmp_path) == ["spinning"]
+
+
+def test_nothing_outlives_a_kernel_that_forked_and_the_child_has_workers_of_its_own(tmp_path):
+    kernel = python(
+        """
+        import ipyhlo, numpy as np, os, psutil, time, warnings
+        warnings.simplefilter("ignore")
+        ipyhlo.code_xla(lambda x: x * 2)(np.ones(2)).text()
+        later = ipyhlo.code_hlo(lambda x: x + 3, optimize="basic")(np.ones(2))
+        print(*(child.pid for child in psutil.Process().children()), flush=True)
+        if not (user := os.fork()):
+            print(len(later.steps()), flush=True)
+            os._exit(0)
+        os.waitpid(user, 0)
+        if not (idler := os.fork()):
+            time.sleep(600)
+        print(later.execute(), idler, flush=True)
+        os.kill(os.getpid(), 9)
+        """,
+        TMPDIR=str(tmp_path),
+    )
+    children = [psutil.Process(int(pid)) for pid in kernel.stdout.readline().split()]
+    steps, (result, idler) = kernel.stdout.readline(), kernel.stdout.readline().rsplit(maxsplit=1)
+    try:
+        for _ in range(600):
+            alive = [child for child in children if child.is_running() and child.status() != "zombie"]
+            if not alive and not os.listdir(tmp_path):
+                break
+            time.sleep(0.05)
+        assert (steps, result, len(children), alive, os.listdir(tmp_path)) == ("4\n", "[4. 4.]", 3, [], [])
+    finally:
+        os.kill(int(idler), signal.SIGKILL)
+        kernel.communicate()
+
+
+def test_a_full_or_read_only_disk_is_named_and_nothing_of_that_compile_is_kept(tmp_path):
+    mounted = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size=1m none {tmp_path} && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        pytest.skip("this system does not let us mount a small disk")
+    kernel = python(
+        """
+        import ipyhlo, jax, numpy as np, os, pathlib, subprocess
+        disk, f = os.environ["TMPDIR"], lambda x: jax.nn.softmax(jax.nn.softmax(x @ x) @ x)
+        def attempt(run):
+            try:
+                print(sum(step.changed for step in run.steps("hlo")) > 5, run.failure)
+            except ipyhlo.CompileError as error:
+                print(disk in str(error), "TMPDIR" in str(error))
+        for size, free, isolate in ((2, 8192, True), (3, 0, True), (4, 8192, False)):
+            run = ipyhlo.code_xla(f, isolate=isolate)(np.ones((size, size)))
+            filler = pathlib.Path(disk, "filler")
+            filler.write_bytes(bytes(os.statvfs(disk).f_bavail * os.statvfs(disk).f_frsize - free))
+            attempt(run)
+            filler.unlink()
+            attempt(run.with_options(isolate=True))
+        subprocess.run(["mount", "-o", "remount,ro,bind", disk], check=True)
+        attempt(ipyhlo.code_xla(f)(np.ones((5, 5))))
+        """,
+        before=mounted,
+        TMPDIR=str(tmp_path),
+    )
+    assert kernel.communicate()[0] == "True True\nTrue None\n" * 3 + "True True\n"
 
 
 def test_nothing_outlives_a_kernel_that_exits_during_code_generation(tmp_path):

@@ -9,12 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from jax.experimental import pallas as pl
 from jax.sharding import PartitionSpec as P
 
 import ipyhlo
-from programs import assert_same, names, ramp, sharded
+from programs import assert_same, flax_nnx, names, ramp, sharded
 
 BIG = np.linspace(0, 1, 4096, dtype=np.float32)
 
@@ -130,7 +129,7 @@ def test_values_that_are_not_arrays_are_constants():
     "make",
     [
         lambda: eqx.nn.MLP(4, 2, 8, 1, key=jax.random.key(0)),
-        lambda: nnx.Sequential(nnx.Linear(4, 2, rngs=nnx.Rngs(0)), nnx.Dropout(0.5, rngs=nnx.Rngs(1))),
+        lambda: (nnx := flax_nnx()).Sequential(nnx.Linear(4, 2, rngs=nnx.Rngs(0)), nnx.Dropout(0.5, rngs=nnx.Rngs(1))),
     ],
     ids=["equinox", "nnx"],
 )

@@ -31,11 +31,12 @@ def solved(exercise, solution):
 
 
 def printed(cell):
-    return "".join(output.get("text", "") for output in cell.outputs)
+    return "".join(output.get("text", "") for output in cell.get("outputs", ()))
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_lesson_runs_its_solutions_are_right_and_its_claims_hold(path):
+def test_a_lesson_runs_its_solutions_are_right_and_its_claims_hold(path, monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS")  # as a student has it
     notebook = nbformat.read(path, 4)
     assert path.stat().st_size < 20_000 and not any(cell.get("outputs") for cell in notebook.cells)
     exercises = tagged(notebook, "exercise")
@@ -44,6 +45,7 @@ def test_a_lesson_runs_its_solutions_are_right_and_its_claims_hold(path):
     notebook.cells += [*solutions, nbformat.v4.new_code_cell(VOCABULARY + claims)]
     nbclient.execute(notebook, cwd=path.parent, timeout=600, store_widget_state=False)
 
+    assert not any("Traceback" in printed(cell) and "cuda" in printed(cell) for cell in notebook.cells)
     assert 2 <= len(exercises) <= 3 and "assert" in claims
     assert all("Replace the ..." in printed(cell) for cell in exercises)
     assert [printed(cell).strip() for cell in solutions] == ["Correct."] * len(solutions)

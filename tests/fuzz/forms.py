@@ -222,7 +222,9 @@ def window(w, v):
     if w.chance(0.3):
         start, combine = w.pick(("0.0", "lax.add"), ("-inf", "lax.max"))
         sizes = (1, w.randint(1, 2), w.randint(1, 3), 1)
-        return f"lax.reduce_window({image}, {start}, {combine}, {sizes}, {(1, *strides, 1)}, {[(0, 0), *padding, (0, 0)]})"
+        return (
+            f"lax.reduce_window({image}, {start}, {combine}, {sizes}, {(1, *strides, 1)}, {[(0, 0), *padding, (0, 0)]})"
+        )
     axes = ["".join(w.sample(letters, 4)) for letters in ("NCHW", "OIHW", "NCHW")]
     channels = image.shape[axes[0].index("C")]
     groups = w.pick(1, 1, channels)

@@ -34,16 +34,14 @@ def sharded(arguments):
 def of_seed(seed):
     """Every eighth program is sharded, which brings in Enzyme's rewrites of communication."""
     program = generator.program(seed)
+    is_sharded = seed % 8 == 0 and "lax.pad(" not in program.source  # XLA cannot partition some negative pads
     arguments = list(program.arguments.values())
-    verdict, details = outcome(program.function, arguments, sharded if seed % 8 == 0 else list)
+    verdict, details = outcome(program.function, arguments, sharded if is_sharded else list)
     return verdict, f"Seed {seed} is {verdict}.\n{program}\n{details}\n"
 
 
 def outcome(function, arguments, place=list, **options):
-    """Whether it is "right" or "wrong", or "failed", with the details.
-
-    jax.jit runs on one device, since XLA's partitioner aborts the process on some of these programs.
-    """
+    """Whether it is "right" or "wrong", or "failed", with the details. jax.jit always runs on one device."""
     expected = jax.jit(function)(*arguments)
     try:
         actual = ipyhlo.code_hlo(function, timeout=TIMEOUT, **options)(*place(arguments)).execute()

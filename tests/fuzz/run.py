@@ -50,7 +50,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["IPYHLO_REPRODUCERS"] = folder
         with multiprocessing.get_context("spawn").Pool(given.jobs, maxtasksperchild=50) as pool:
-            mended = [n for n, shows in zip(documented.PROGRAMS, pool.map(shows_its_fault, documented.PROGRAMS)) if not shows]
+            mended = [
+                n for n, shows in zip(documented.PROGRAMS, pool.map(shows_its_fault, documented.PROGRAMS)) if not shows
+            ]
             for name in mended:
                 print(f"The program for {name} in docs/patterns.md no longer shows a fault.", flush=True)
             for done, (verdict, report) in enumerate(pool.imap_unordered(attempt, seeds, 20), 1):

@@ -73,11 +73,24 @@ from jax.numpy import tanh
         ("s = jax.ShapeDtypeStruct((3,), 'float32')\nh = s * 2\nh + 1", "cell(s: f32[3])"),
         ("\r\n\r\n  h = x + 1\r\n  h\r\n", "cell(x: f32[4])"),
         ("%precision 3\nx + 1", "cell(x: f32[4])"),
+        ("jnp.sinh(jnp.ones(4))", "cell(jnp.ones(4): f32[4])"),
+        ("jnp.stack([x, jnp.zeros(len(x))], axis=int(0)).sum()", "cell(x: f32[4], jnp.zeros(len(x)): f32[4])"),
+        ("jnp.reshape(x, np.array([2, 2]))", "cell(x: f32[4])"),
+        ("jnp.sum(x + jnp.ones(4))", "cell(x: f32[4])"),
     ],
 )
 def test_what_a_cell_traces(shell, cell, expected):
     shell.run(SETUP)
     assert title(shell.run(f"%%code_jaxpr -q -o run\n{cell}")) == expected
+
+
+def test_an_array_made_in_the_arguments_is_not_folded_and_a_program_with_no_parameters_says_so(shell):
+    run = shell.run("%code_xla -o run jnp.add(x, jnp.sinh(jnp.ones(4)))")
+    assert "parameter(1)" in str(run) and "no parameters" not in shell.captured.outputs[0].data["text/plain"]
+    np.testing.assert_allclose(run.execute(np.zeros(4)), np.sinh(np.ones(4)), rtol=1e-6)
+    assert run.execute(np.zeros(4), np.ones(4)).tolist() == [1] * 4
+    shell.run("%code_xla jnp.ones(4) + 1")
+    assert "has no parameters" in shell.captured.outputs[0].data["text/plain"]
 
 
 def test_trace_overrides_the_choice(shell):

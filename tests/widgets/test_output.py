@@ -1,6 +1,7 @@
 """The explorer's Python half, and what stands in for it."""
 
 import json
+import os
 import re
 
 import jax
@@ -10,7 +11,7 @@ import pytest
 import ipyhlo
 from ipyhlo_widgets import explanations, static_view
 from ipyhlo_widgets.session import Session
-from programs import case, needs_enzyme, ramp
+from programs import case, doubling, needs_enzyme, ramp, sharded
 
 HOSTILE = '</script><img src=x onerror=alert(1)> & "\\n" $x$'
 
@@ -50,8 +51,8 @@ def test_a_report_needs_a_folder_that_exists(tmp_path):
 
 
 def test_a_report_of_a_failed_compile_holds_the_failure(tmp_path):
-    page = case("bf16_psum_abort").save(tmp_path / "report.html").read_text()
-    assert "all-reduce-promotion failed" in page
+    page = ipyhlo.code_xla(doubling(os.abort))(sharded(ramp(64), "x")).save(tmp_path / "report.html").read_text()
+    assert "spmd-partitioning failed" in page
 
 
 def test_a_pass_that_is_off_keeps_its_place_in_the_list():

@@ -31,7 +31,11 @@ def _result_check(compilation: Compilation) -> str:
 
 def _heading(compilation: Compilation, stage: str, pinned: Comparison | None) -> list[str]:
     failure = compilation.failure
-    notes = [session.fidelity(compilation) + _result_check(compilation), *session.warnings(compilation), *([str(failure)] if failure else [])]
+    notes = [
+        session.fidelity(compilation) + _result_check(compilation),
+        *session.warnings(compilation),
+        *([str(failure)] if failure else []),
+    ]
     return [f"{compilation.program.title}, at {stage}", *([repr(pinned)] if pinned else []), *notes]
 
 
