@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import sys
 from importlib import metadata
 
 _PARTS = [f"jax-cuda{version}-{part}" for version in (12, 13) for part in ("plugin", "pjrt")]

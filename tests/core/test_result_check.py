@@ -15,7 +15,7 @@ from programs import assert_same, needs_enzyme, ramp
 
 @ipyhlo.register_pass("sine-to-cosine")
 def sine_to_cosine(module):
-    for op in list(module.body.operations[0].body.blocks[0].operations):
+    for op in list(ir.SymbolTable(module.operation)["main"].body.blocks[0].operations):
         if op.name == "stablehlo.sine":
             with ir.InsertionPoint(op), op.location:
                 op.result.replace_all_uses_with(stablehlo.cosine(op.operands[0]))

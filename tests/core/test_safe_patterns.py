@@ -20,7 +20,9 @@ def patterns_of(**options):
 
 def test_the_docs_have_a_program_for_each_pattern_that_is_left_out_or_guarded():
     assert documented.PROGRAMS.keys() == safe_patterns.LEFT_OUT | GUARDS.keys()
-    assert patterns_of(safe_patterns=False) - patterns_of() == safe_patterns.LEFT_OUT
+    ways = [{"reshape_propagate": way} for way in ("up", "down")]
+    left_out = (patterns_of(safe_patterns=False, **way) - patterns_of(**way) for way in ways)
+    assert set.union(*left_out) == safe_patterns.LEFT_OUT
     assert patterns_of(all_finite=True) & safe_patterns.LEFT_OUT == documented.STARRED
     assert patterns_of(no_nan=True) > documented.STARRED | {"no_nan_self_sub_simplify"}
 
@@ -33,7 +35,10 @@ def test_reactants_set_lacks_what_reactant_drops():
 
 @pytest.mark.parametrize("name", documented.PROGRAMS)
 def test_a_program_that_a_pattern_gets_wrong_is_right(name):
-    assert oracle.outcome(documented.PROGRAMS[name], documented.arguments()) == ("right", "")
+    assert oracle.outcome(documented.PROGRAMS[name], documented.arguments(), **documented.options(name)) == (
+        "right",
+        "",
+    )
 
 
 @pytest.mark.parametrize("first", range(0, 64, 16))
@@ -81,9 +86,13 @@ def test_a_sharded_slice_update_overwrites_nans_with_no_all_gather(update):
 
 def test_a_sharded_update_is_clamped_and_the_programs_own_product_keeps_its_nan():
     def f(x, y):
-        return jax.lax.dynamic_update_slice(x, y, (30, 0)), x * jnp.pad(y * 0, ((8, 8), (0, 0)), constant_values=1)
+        return (
+            jax.lax.dynamic_update_slice(x, y, (30, 0)),
+            x * jnp.pad(y * 0, ((8, 8), (0, 0)), constant_values=1),
+            x.prod(1),
+        )
 
     x, y = sharded(ramp(64, 16).at[9].set(jnp.nan), "x", "y"), sharded(-ramp(48, 16), "x", "y")
     run = ipyhlo.code_hlo(f)(x, y)
-    assert_same(run.execute(), jax.jit(f)(x, y))
+    assert_same(run.execute(), jax.jit(f)(x, y), rtol=1e-5)
     assert "ipyhlo" not in str(run)

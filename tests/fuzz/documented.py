@@ -15,3 +15,8 @@ def arguments():
     variables = dict(GLOBALS)
     exec("\n".join(re.findall(r"^[xsnui] = .*", _PAGE, re.MULTILINE)), variables)
     return [variables[name] for name in "xsnui"]
+
+
+def options(name):
+    """Those under which the pattern runs."""
+    return {"reshape_propagate": "down"} if "slice_reshape_" in name else {}

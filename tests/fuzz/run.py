@@ -29,7 +29,7 @@ def shows_its_fault(name):
     """Under Reactant's set, and also when it is the only unsafe pattern, so that the fault is its own."""
     function, arguments = documented.PROGRAMS[name], documented.arguments()
     outcomes = (
-        oracle.outcome(function, arguments, safe_patterns=False, excluded_passes=others)[0]
+        oracle.outcome(function, arguments, safe_patterns=False, excluded_passes=others, **documented.options(name))[0]
         for others in ([], sorted(documented.PROGRAMS.keys() - {name}))
     )
     return "right" not in outcomes

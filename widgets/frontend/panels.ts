@@ -10,6 +10,8 @@ function table(headings: string[], rows: Child[][]): HTMLElement {
   return h("table", {}, cells("th", headings), ...rows.map((row) => cells("td", row)));
 }
 
+type Asked = "blame" | "compare" | "results" | "times" | "catalog";
+
 const note = (text: string) => h("div", "ih-note", text);
 
 export class Panels {
@@ -17,7 +19,7 @@ export class Panels {
   private readonly body = h("div", { class: "ih-panel", role: "tabpanel" });
   readonly element: HTMLElement;
   /** Answers that hold for one set of options, and for one pinned run. */
-  private answers: { [K in keyof Answers]?: Answers[K] | Error | "waiting" } = {};
+  private answers: { [K in Asked]?: Answers[K] | Error | "waiting" } = {};
   private answersFor: unknown[] = [];
 
   constructor(
@@ -92,7 +94,7 @@ export class Panels {
   }
 
   /** Draw an answer, or the button that asks for it. With no label, ask at once. */
-  private on<K extends keyof Answers>(
+  private on<K extends Asked>(
     kind: K,
     parameters: object,
     label: string,

@@ -69,8 +69,8 @@ def _pattern(outer: Step, listed: Pass, judge: Judge, compilation: Compilation) 
         return None
     last = _first_wrong(rewrites, judge)
     needed = rewrites[: rewrites.index(last) + 1]
-    suspects = sorted(needed[::-1], key=lambda rewrite: rewrite.name not in safe_patterns.LEFT_OUT)
-    for suspect in suspects[:_MOST_SUSPECTS]:
+    suspects = sorted(needed, key=lambda rewrite: rewrite.name in safe_patterns.LEFT_OUT)
+    for suspect in suspects[::-1][:_MOST_SUSPECTS]:
         with contextlib.suppress(client.Stopped):
             others = applying({rewrite.name for rewrite in needed} - {suspect.name}, outer._before)._after
             alone = applying({suspect.name}, others)

@@ -132,6 +132,7 @@ class _Floats:
         is_flushed = self._error < 2 * float(own.tiny)  # XLA takes a subnormal number for zero
         self._suspect = self._finite & ~is_near & ~is_flushed
         self._noise = np.zeros(len(self._at))
+        self._was_nudged = False
 
     @property
     def is_in_doubt(self) -> bool:
@@ -141,19 +142,27 @@ class _Floats:
         moved = np.abs(np.subtract(*(_numbers(v)[self._at].astype(np.float64) for v in (nudged, usual))))
         is_a_step = ~(moved <= max(1e-3, 4 * self._eps) * scale)  # the nudge tipped a comparison or a floor
         self._noise = np.maximum(self._noise, np.where(is_a_step, 0, moved))
+        self._was_nudged = True
 
     def _beyond_noise(self) -> np.ndarray:
         """A few runs can miss one element's noise, so it may also have that of the typical suspect."""
         typical = _lower_median(self._noise[self._suspect])
         return self._suspect & (self._error > _NOISE_MARGIN * np.maximum(self._noise, typical))
 
+    def _is_like_its_neighbours(self, beyond: np.ndarray) -> np.ndarray:
+        """No nudge moves what is made from keys and constants. There, the many others that differ give the scale."""
+        unmoved = self._finite & (self._noise == 0)
+        if np.count_nonzero(beyond & unmoved) * 4 >= np.count_nonzero(unmoved):
+            return np.zeros_like(beyond)
+        allowed = np.full(len(beyond), _NOISE_MARGIN * self._eps * _lower_median(np.abs(self._x[unmoved])))
+        if self._was_nudged:  # so it may just be absorbed in a large term, and must at least keep its first digit
+            allowed = np.minimum(allowed, np.abs(self._x) / 10)
+        return unmoved & (self._error <= allowed)
+
     def distance(self) -> Distance:
         x, y = self._x, self._y
         beyond = self._beyond_noise()
-        # No input moves what is made from keys and constants alone. There, the others that differ give the scale.
-        unmoved = self._finite & (self._noise == 0)
-        if np.count_nonzero(beyond & unmoved) * 4 < np.count_nonzero(unmoved):
-            beyond &= ~unmoved | (self._error > _NOISE_MARGIN * self._eps * _lower_median(np.abs(x[unmoved])))
+        beyond &= ~self._is_like_its_neighbours(beyond)
         return Distance(
             self._size,
             self._elements(np.ones(len(x), bool)),

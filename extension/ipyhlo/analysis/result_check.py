@@ -137,7 +137,7 @@ class Judge:
 
     def is_wrong(self, module: Snapshot) -> bool | None:
         distance = self.distance(module)
-        return distance and distance.verdict == "different"
+        return None if distance is None else distance.verdict == "different"
 
     def _distance(self, job: xla.Job) -> Distance | None:
         try:

@@ -17,6 +17,8 @@ from jax.experimental.layout import Format, Layout
 
 from ipyhlo.jaxlib_private import hlo_print_options
 
+_on_one_device = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -62,7 +64,7 @@ def run_executable(loaded: Loaded, arguments: Sequence[np.ndarray]) -> tuple[lis
 
     def shardings(of_xla: Sequence[Any] | None, kinds: Sequence[str | None]) -> list[Any]:
         if len(devices) == 1:
-            return [jax.sharding.SingleDeviceSharding(devices[0], memory_kind=kind) for kind in kinds]
+            return [_on_one_device(devices[0], memory_kind=kind) for kind in kinds]
         splits = of_xla or [xla_client.HloSharding.replicate()] * len(kinds)
         return [GSPMDSharding(devices, split, memory_kind=kind) for split, kind in zip(splits, kinds)]
 

@@ -14,7 +14,7 @@ from ipyhlo.jax_private import staging
 from ipyhlo.tracing.signature import Argument, arguments_of
 
 # Where nnx.jit and eqx.filter_jit keep the jax.jit that they call.
-_INNER_JITS = ("jitted_fn", "_cached")
+_OF_NNX, _OF_EQUINOX = "jitted_fn", "_cached"
 _MOST_LAYERS = 16
 
 
@@ -42,7 +42,11 @@ class Call:
 def inner_jit_attribute(function: object) -> str | None:
     if not hasattr(type(function), "lower"):
         return None
-    return next((name for name in _INNER_JITS if staging.is_jitted(getattr(function, name, None))), None)
+    return next((name for name in (_OF_NNX, _OF_EQUINOX) if staging.is_jitted(getattr(function, name, None))), None)
+
+
+def is_equinox(function: object) -> bool:
+    return inner_jit_attribute(function) == _OF_EQUINOX
 
 
 def to_jitted(call: Call) -> Call | None:
@@ -58,7 +62,7 @@ def to_jitted(call: Call) -> Call | None:
 
 def _peeled(call: Call) -> Call | None:
     function = call.function
-    if isinstance(function, (functools.partial, getattr(sys.modules.get("equinox"), "Partial", functools.partial))):
+    if issubclass(type(function), (functools.partial, getattr(sys.modules.get("equinox"), "Partial", ()))):
         return call.through(function.func, *function.args, **function.keywords)
     if hasattr(type(function), "__func__") or type(function).__name__ == "BoundMethod":  # the latter is Equinox's
         return call.through(function.__func__, function.__self__)

@@ -14,6 +14,7 @@ from ipyhlo.jax_private import staging
 from ipyhlo.tracing import variables, wrapped
 from ipyhlo.tracing.callee import Call
 from ipyhlo.tracing.signature import Argument
+from ipyhlo.tracing.state import State
 from ipyhlo.tracing.traced import TracedProgram
 
 _STEPS = {"train_on_batch": "train", "test_on_batch": "test", "predict_on_batch": "predict"}
@@ -46,8 +47,9 @@ def trace(name: str, call: Call) -> TracedProgram:
             named.extend(map(Argument, ("x", "y", "sample_weight"), batch))
             return stand_in(inner)
 
-        _divert(model, _STEPS[method], naming)
-        yield
+        with State({"model": model}).guarded(always=True):  # a step builds the optimizer and resets the metrics
+            _divert(model, _STEPS[method], naming)
+            yield
 
     program = wrapped.trace(name, call, intercept, named)
     named.clear()

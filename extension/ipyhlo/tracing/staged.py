@@ -111,7 +111,7 @@ class _WrappedLowered(_Lowered):
                 parameter.check(array, may_cast=True)
             return Program.result(self, run(dict(zip(used, args))))
         wrapper = copy.copy(self._wrapper)
-        object.__setattr__(wrapper, "lowered", types.SimpleNamespace(compile=lambda *_: executable))
+        object.__setattr__(wrapper, "lowered", types.SimpleNamespace(compile=lambda *_, **__: executable))
         args, kwargs = variables.cloned((args, dict(kwargs)))
         with State({"": self._wrapper}).guarded(always=True):
             return wrapper.compile()(*args, **kwargs)

@@ -52,21 +52,25 @@ def intercepting_wrapper(wrapper: Any, stand_in: StandIn) -> Iterator[None]:
 
 def trace(name: str, call: Call, intercept: Interception, named: Sequence[Argument] = ()) -> TracedProgram:
     """`named` gives names to arrays that the library passes besides the call's own."""
-    frozen = _cloned(call)
+    copy, abstract = _with_placeholders(_cloned(call))
     found: list[Any] = []
 
     def stand_in(inner: Call) -> None:
+        inner = _mapped(inner, lambda leaf: abstract.get(id(leaf), leaf)) if abstract else inner
         found.extend((inner, inner.function.trace(*inner.args, **inner.kwargs)))
         raise _Reached
 
-    with contextlib.suppress(_Reached):
-        _make(frozen, intercept, stand_in)
+    state = State({name: call.function} | {argument.name: argument.value for argument in copy.arguments})
+    with state.guarded(), contextlib.suppress(_Reached), intercept(call.function, stand_in):
+        copy.function(*copy.args, **copy.kwargs)
     if not found:
         raise CompileError(f"{name} returned without calling jax.jit, so it compiles nothing to show.")
     inner, traced = found
     arrays = jitted.dynamic_leaves(inner)
     names = _names(arrays, jitted.signature(inner).names, [*call.arguments, *named])
-    return _WrappedProgram(name, traced, arrays, names, inner, frozen, intercept)
+    program = _WrappedProgram(name, traced, arrays, names, state=state)
+    program.outer, program.inner, program.intercept = _cloned(call), jitted.signature(inner), intercept
+    return program
 
 
 def _cloned(call: Call) -> Call:
@@ -74,11 +78,22 @@ def _cloned(call: Call) -> Call:
     return dataclasses.replace(call, args=args, kwargs=kwargs)
 
 
-def _make(call: Call, intercept: Interception, stand_in: StandIn) -> Any:
-    call = _cloned(call)
-    state = State({"": call.function, "arguments": (call.args, call.kwargs)})
-    with state.guarded(always=True), intercept(call.function, stand_in):
-        return call.function(*call.args, **call.kwargs)
+def _mapped(call: Call, change: Callable[[Any], Any]) -> Call:
+    args, kwargs = jax.tree.map(change, (call.args, dict(call.kwargs)))
+    return dataclasses.replace(call, args=args, kwargs=kwargs)
+
+
+def _with_placeholders(call: Call) -> tuple[Call, dict[int, Any]]:
+    """Equinox takes a ShapeDtypeStruct for a static value. So it gets an array, by whose id we put the shape back."""
+    abstract: dict[int, Any] = {}
+
+    def placeholder(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.ShapeDtypeStruct):
+            return leaf
+        abstract[id(array := np.empty(0))] = leaf
+        return array
+
+    return _mapped(call, placeholder) if callee.is_equinox(call.function) else call, abstract
 
 
 def _names(arrays: list[Any], fallbacks: list[str], arguments: list[Argument]) -> list[str]:
@@ -91,30 +106,29 @@ def _names(arrays: list[Any], fallbacks: list[str], arguments: list[Argument]) -
 
 
 class _WrappedProgram(TracedProgram):
-    def __init__(
-        self, name: str, traced: Any, arrays: list[Any], names: list[str], inner: Call, outer: Call, how: Interception
-    ) -> None:
-        super().__init__(name, traced, arrays, names)
-        self._outer, self._intercept = outer, how
-        self._inner = jitted.signature(inner)
+    outer: Call  # a copy of the user's call
+    inner: Signature  # of the library's call of jit
+    intercept: Interception
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         def stand_in(inner: Call) -> Any:
             if not args and not kwargs:
                 return self.result(run({}))
             try:
-                given = self._inner.bind_exactly([argument.value for argument in inner.arguments], self.check)
+                given = self.inner.bind_exactly([argument.value for argument in inner.arguments], self.check)
             except CompileError:
                 self._name_the_difference(args, kwargs)
                 raise
             return self.result(run({self.parameters[at]: array for at, array in given.items()}))
 
         with config.restored(self.config):
-            return _make(self._with(args, kwargs) if args or kwargs else self._outer, self._intercept, stand_in)
+            call = _cloned(self._with(args, kwargs) if args or kwargs else self.outer)
+            with State({"": call.function}).guarded(always=True), self.intercept(call.function, stand_in):
+                return call.function(*call.args, **call.kwargs)
 
     def _with(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """The call with other arguments. They may also come as bare arrays, in the order of the traced ones."""
-        outer = self._outer
+        outer = self.outer
         own = outer.args[outer.bound :]
         is_bare = not kwargs and any(is_array(new) and not _is_value(old) for old, new in zip(own, args))
         if len(args) == len(own) and not is_bare:
@@ -135,7 +149,7 @@ class _WrappedProgram(TracedProgram):
         numbers = {id(parameter.array) for parameter in self.parameters if not is_array(parameter.array)}
         arguments = [
             dataclasses.replace(argument, is_parameter=lambda leaf: is_array(leaf) or id(leaf) in numbers)
-            for argument in self._outer.arguments
+            for argument in self.outer.arguments
         ]
         Signature(arguments).bind(args, kwargs, lambda *_: None)
 

@@ -21,7 +21,7 @@ _OWN = "ipyhlo.own"  # marks the program's own products, to tell them from Enzym
 def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
     for product in _float_products(module):
         product.attributes[_OWN] = ir.UnitAttr.get()
-    module, seconds = enzyme.Input(module, _needs_clamping).run(step)
+    module, seconds = enzyme.Input(module, _may_need_clamping).run(step)
     for product in _float_products(module):
         if _OWN in product.attributes:
             del product.attributes[_OWN]
@@ -30,17 +30,19 @@ def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
     return module, seconds
 
 
-def _needs_clamping(op: Any) -> bool:
+def _may_need_clamping(op: Any) -> bool:
     if op.name != "stablehlo.dynamic_update_slice":
         return False
     target, update, *starts = op.operands
-    known = [(axis, start) for axis, value in enumerate(starts) if (start := constant_integer(value)) is not None]
-    return any(not 0 <= start <= target.type.shape[axis] - update.type.shape[axis] for axis, start in known)
+    room = (whole - part for whole, part in zip(target.type.shape, update.type.shape))
+    return any(start is None or not 0 <= start <= most for start, most in zip(map(constant_integer, starts), room))
 
 
 def _float_products(module: Any) -> list[Any]:
     def is_wanted(op: Any) -> bool:
-        return op.name == "stablehlo.multiply" and not isinstance(op.result.type.element_type, ir.IntegerType)
+        if op.name != "stablehlo.multiply" or isinstance(op.result.type.element_type, ir.IntegerType):
+            return False
+        return op.result.type.rank > 0  # a mark on a reduction's own product would not survive printing
 
     return opaque.find_ops(module, is_wanted)
 

@@ -34,11 +34,8 @@ def memory_map() -> list[Mapped]:
         return []
     with open("/proc/self/maps", errors="surrogateescape") as lines:
         rows = [fields for line in lines if len(fields := line.rstrip("\n").split(maxsplit=5)) == 6]
-    return [
-        Mapped(*(int(number, 16) for number in (*span.split("-"), offset)), file)  # type: ignore[call-arg]
-        for span, access, offset, _, _, file in rows
-        if "x" in access
-    ]
+    code = [(*span.split("-"), offset, file) for span, access, offset, _, _, file in rows if "x" in access]
+    return [Mapped(int(start, 16), int(end, 16), int(offset, 16), file) for start, end, offset, file in code]
 
 
 @dataclass(frozen=True)
