@@ -288,7 +288,8 @@ class Compilation:
         except client.Stopped as error:
             if not self._trial and error.how != "timeout":
                 self.final("hlo")  # if it was the compile that failed, this names the pass
-            raise CompileError(f"Executing {self.program.name} failed: {error}") from None
+            advice = self.job.plugins.advice(str(error)) if self.options.isolate else ""
+            raise CompileError(f"Executing {self.program.name} failed: {error}{advice}") from None
 
 
 def stage_named(name: str) -> str:

@@ -6,6 +6,7 @@ It stands apart from jax_private so that the MLIR worker need not import jax, wh
 from __future__ import annotations
 
 import functools
+import types
 from typing import Any
 
 from jaxlib import _jax
@@ -42,15 +43,22 @@ def mlir_context() -> Any:
     return context
 
 
-def located_text(module: Any, generic: bool = False) -> str:
+def printed(module: Any, located: bool = True, generic: bool = False) -> bytes:
     """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
-    text = module.operation.get_asm(enable_debug_info=True, assume_verified=True, print_generic_op_form=generic)
-    return readable(text)
+    pieces: list[bytes] = []  # get_asm would hold two more copies of a model's weights
+    module.operation.print(
+        file=types.SimpleNamespace(write=pieces.append),
+        binary=True,
+        enable_debug_info=located,
+        assume_verified=True,
+        print_generic_op_form=generic,
+    )
+    return readable(b"".join(pieces))
 
 
-def readable(text: str) -> str:
+def readable(text: bytes) -> bytes:
     """StableHLO prints a dynamic_slice of a scalar with a comma too many for its own parser."""
-    return text.replace(", , sizes = []", ", sizes = []")
+    return text.replace(b", , sizes = []", b", sizes = []")
 
 
 def deserialize_artifact(data: bytes, context: Any) -> Any:

@@ -7,17 +7,20 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 import in_browser
 import in_kernel
+import large_weights
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--layers", type=int, nargs="*", default=[12, 120])
-    parser.add_argument("--only", choices=["kernel", "browser"])
+    parser.add_argument("--only", choices=["kernel", "weights", "browser"])
     chosen = parser.parse_args()
     groups = []
-    if chosen.only != "browser":  # small programs first, since what a large one leaves in memory would hide a leak
+    if chosen.only in (None, "kernel"):  # small programs first: what a large one leaves in memory would hide a leak
         groups += [in_kernel.on_small_programs(), *(in_kernel.on_gpt2(layers) for layers in chosen.layers)]
-    if chosen.only != "kernel":
+    if chosen.only in (None, "weights"):
+        groups.append(large_weights.measure())
+    if chosen.only in (None, "browser"):
         groups.append(in_browser.measure())
     for group in groups:
         for name, measured, baseline, target in group:

@@ -205,7 +205,7 @@ def test_a_full_or_read_only_disk_is_named_and_nothing_of_that_compile_is_kept(t
         disk, f = os.environ["TMPDIR"], lambda x: jax.nn.softmax(jax.nn.softmax(x @ x) @ x)
         def attempt(run):
             try:
-                print(sum(step.changed for step in run.steps("hlo")) > 5, run.failure)
+                print("fusion" in [step.name for step in run.steps("hlo") if step.changed], run.failure)
             except ipyhlo.CompileError as error:
                 print(disk in str(error), "TMPDIR" in str(error))
         for size, free, isolate in ((2, 8192, True), (3, 0, True), (4, 8192, False)):

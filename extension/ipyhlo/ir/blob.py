@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
+import io
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import zstandard
 
 _LONG_LITERAL = 4_096
+_PIECE = 1 << 20
 _SHOWN = 24  # characters of one, in the skeleton
 
 
@@ -43,15 +46,28 @@ class Blob:
 
     @property
     def raw(self) -> bytes:
-        skeleton, parts, done = self.skeleton, [], 0
-        for start, end, literal in self.literals:
-            parts += [skeleton[done:start], literal.raw]
-            done = end
-        return b"".join([*parts, skeleton[done:]]) if parts else skeleton
+        if not self.literals:
+            return self.skeleton
+        whole = io.BytesIO()
+        whole.writelines(self._pieces())
+        return whole.getvalue()
 
     @property
     def text(self) -> str:
-        return self.raw.decode(errors="replace")
+        if not self.literals:
+            return self.abridged
+        text = ""
+        for piece in codecs.iterdecode(self._pieces(), "utf-8", "replace"):
+            text += piece  # grows in place, where joining or decoding it all would hold the weights twice
+        return text
+
+    def _pieces(self) -> Iterator[bytes]:
+        skeleton, done = self.skeleton, 0
+        for start, end, literal in self.literals:
+            yield skeleton[done:start]
+            yield from zstandard.ZstdDecompressor().read_to_iter(literal.packed, write_size=_PIECE)
+            done = end
+        yield skeleton[done:]
 
     @property
     def abridged(self) -> str:

@@ -16,7 +16,7 @@ from jax._src.lax import lax
 from jax._src.lib import _jax
 
 from ipyhlo.jax_private.jaxprs import open_jaxpr
-from ipyhlo.jaxlib_private import located_text
+from ipyhlo.jaxlib_private import printed
 
 
 def is_jitted(function: object) -> bool:
@@ -63,7 +63,7 @@ def lowered_argument_names(lowered: Any) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class LoweredParts:
-    text: str  # not bytecode, which drops the end of a location that starts at column 0
+    text: bytes  # not bytecode, which drops the end of a location that starts at column 0
     platform: str
     devices: int
     tuple_args: bool
@@ -82,7 +82,7 @@ def lowered_parts(lowered: Any) -> LoweredParts:
     effects = len(args["ordered_effects"])
     inputs, outputs = pxla.get_prop_to_input_output(args["in_shardings"], args["out_shardings"], effects)
     return LoweredParts(
-        located_text(lowering.stablehlo(), generic=True),
+        printed(lowering.stablehlo(), generic=True),
         lowering._platforms[0],
         args["num_devices"],
         args["tuple_args"],

@@ -106,8 +106,8 @@ def _failed(result: StageResult, culprit: str | None, message: str, job: Job, op
     if verified := re.search(r"Failed after (\S+)\s*$", message, re.MULTILINE):
         changed = [step.name for step in result.steps if step.changed]
         culprit = verified[1] if verified[1] != "pipeline-start" else changed[-1] if changed else CONVERSION
-    if options.isolate and job.plugins.advice and "isolate=false" not in message:
-        message += f"\n{job.plugins.advice}"
+    if options.isolate:
+        message += job.plugins.advice(message)
     name = culprit or ("code generation" if result.steps else CONVERSION)
     return dataclasses.replace(result, failure=Failure(name, message))
 

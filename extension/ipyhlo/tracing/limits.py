@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.blob import Blob
 from ipyhlo.jax_private import jaxprs
@@ -12,6 +14,7 @@ from ipyhlo.worker import client, sizes
 
 _BYTES_PER_OP = 1_000
 MOST_DEVICES = 16_384
+_counts: Cache[tuple[str, float], int] = Cache(limit=256)
 
 
 def check_ops(ops: int, options: Options) -> None:
@@ -32,8 +35,9 @@ def check_devices(devices: int) -> None:
 
 
 def ops_of_module(module: Blob, options: Options, unrolled_trips: float) -> int:
+    count = functools.partial(client.MLIR.call, Options(isolate=options.isolate), sizes.of_text, module, unrolled_trips)
     try:
-        return client.MLIR.call(Options(isolate=options.isolate), sizes.of_text, module, unrolled_trips)
+        return _counts.fetch((module.digest, unrolled_trips), count)
     except client.Stopped:
         return 0  # no pass will get further with a module that cannot be read, and that failure is reported
 
@@ -44,7 +48,7 @@ def ops_of_jaxpr(jaxpr: Any) -> int:
 
     def count(inner: Any) -> int:
         if id(inner) not in counts:
-            counts[id(inner)] = sum(1 + _copies(e) * sum(map(count, jaxprs.inside(e))) for e in inner.eqns)
+            counts[id(inner)] = sum(max(1, _copies(e) * sum(map(count, jaxprs.inside(e)))) for e in inner.eqns)
         return counts[id(inner)]
 
     return count(jaxpr)

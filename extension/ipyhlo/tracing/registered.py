@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import io
 import os
@@ -16,29 +17,30 @@ from ipyhlo.jax_private import config, registries
 from ipyhlo.passes.registry import by_value
 from ipyhlo.worker.plugins import CallTarget, Plugins, memory_map
 
-_TARGET = re.compile(rb'call_target_name = "([^"]+)"|custom_call @"?([^"(\s]+)')
-_PARTITIONED = re.compile(rb"^.*CustomSPMDPartitioning.*$", re.MULTILINE)
-_KEY = re.compile(rb'backend_config = "(\d+)"')
+_TARGET = re.compile(r'call_target_name = "([^"]+)"|custom_call @"?([^"(\s]+)')
+_KEY = re.compile(r'backend_config = "(\d+)"')
 _JAXS_OWN = re.compile(r"/(jaxlib|jax_plugins|jax_(cuda|rocm)\w+)/")
 _XLA_PLATFORMS = {"cpu": "cpu", "cuda": "CUDA", "rocm": "ROCM"}
 
 
 def plugins_for(module: Blob, platform: str) -> Plugins:
-    raw = module.skeleton
-    names = (
-        sorted({(generic or usual).decode() for generic, usual in _TARGET.findall(raw)})
-        if b"custom_call" in raw
-        else []
-    )
-    if not names:
+    calls: dict[str, str] = collections.defaultdict(str)  # for each target, the lines that call it
+    for line in module.abridged.splitlines():
+        if "custom_call" in line and (target := _TARGET.search(line)):
+            calls[target[1] or target[2]] += line
+    if not calls:
         return Plugins()
     xla_platform = _XLA_PLATFORMS.get(platform, platform)
     registered = registries.call_targets(xla_platform)
-    found = [_target(name, xla_platform, registered[name]) for name in names if name in registered]
-    keys = {key.decode() for line in _PARTITIONED.findall(raw) for key in _KEY.findall(line)}
+    found = [
+        _target(name, xla_platform, registered[name], "num_batch_dims" in lines)
+        for name, lines in sorted(calls.items())
+        if name in registered
+    ]
+    keys = set(_KEY.findall(calls.get("CustomSPMDPartitioning", "")))
     packed = {key: _partitioner(record) for key in sorted(keys) if (record := registries.partitioner(key))}
     unportable = [problem for problem in (*found, *packed.values()) if isinstance(problem, str)]
-    if "InspectSharding" in names:
+    if "InspectSharding" in calls:
         unportable.append("jax.debug.inspect_array_sharding calls back into the kernel while XLA compiles.")
     return Plugins(
         tuple(target for target in found if isinstance(target, CallTarget)),
@@ -49,7 +51,7 @@ def plugins_for(module: Blob, platform: str) -> Plugins:
     )
 
 
-def _target(name: str, platform: str, handler: Any) -> CallTarget | str | None:
+def _target(name: str, platform: str, handler: Any, is_batched: bool) -> CallTarget | str | None:
     """Or why a worker cannot have it, or None if every worker has it already."""
     phases = handler if isinstance(handler, dict) else {"": handler}
     addresses = {phase: _address(capsule) for phase, capsule in phases.items()}
@@ -63,7 +65,7 @@ def _target(name: str, platform: str, handler: Any) -> CallTarget | str | None:
         why = "its library has been deleted or replaced" if file.endswith("(deleted)") else "its code is in no library"
         return f"The custom call {name!r} was registered in the kernel, and a worker cannot load it: {why}."
     offsets = tuple((phase, addresses[phase] - home.start + home.offset) for phase, home in homes.items() if home)
-    return CallTarget(name, platform, file, _module_in(file), offsets)
+    return CallTarget(name, platform, file, _module_in(file), offsets, is_batched)
 
 
 def _address(capsule: Any) -> int:

@@ -162,7 +162,7 @@ class Input:
         self._hidden.hide(_unknown_ops)
         if unseen:
             self._hidden.hide_where(unseen)
-        self._text = jaxlib_private.located_text(module)
+        self._text = jaxlib_private.printed(module).decode()
 
     def run(self, step: Pass) -> tuple[Any, float]:
         """A guarded pattern runs alone, between two rounds of the others, which first fold what its guard reads."""
@@ -197,7 +197,7 @@ class Input:
 
     def _restored(self, text: str) -> Any:
         """Enzyme's output as a module, with hidden ops back and its entry public again, as Enzyme leaves it private."""
-        module = ir.Module.parse(jaxlib_private.readable(text), self._module.context)
+        module = ir.Module.parse(jaxlib_private.readable(text.encode()), self._module.context)
         self._hidden.restore(module)
         for op in module.body.operations:
             if op.operation.name == "func.func" and op.attributes["sym_name"].value in self._public:
@@ -217,7 +217,7 @@ class Input:
             name = found[1] if found else ""
         if not self._hidden.hide({name}):
             raise CompileError(f"Enzyme cannot read this module; optimize=basic avoids it. {said[0]}")
-        self._text = jaxlib_private.located_text(self._module)
+        self._text = jaxlib_private.printed(self._module).decode()
 
 
 def _visibility(function: Any) -> Any:

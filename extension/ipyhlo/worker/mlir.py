@@ -64,8 +64,8 @@ def _diagnostics(error: Any) -> str:
 
 
 def snapshot(module: Any) -> Snapshot:
-    printed = jaxlib_private.readable(module.operation.get_asm(assume_verified=True))
-    result = Snapshot.of("mlir", printed, jaxlib_private.located_text(module))
+    plain, located = (Blob.of(jaxlib_private.printed(module, located)) for located in (False, True))
+    result = Snapshot("mlir", plain, located)
     _latest.clear()
     _latest[result.located] = module
     return result

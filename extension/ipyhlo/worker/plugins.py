@@ -6,6 +6,7 @@ import ctypes
 import importlib
 import io
 import pickle
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ class CallTarget:
     library: str
     module: str  # the library's name in Python, if it is an extension module
     phases: tuple[tuple[str, int], ...]  # each with its offset; a target older than the typed FFI has one, named ""
+    is_batched: bool  # XLA may partition it along its leading axes
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,17 @@ class Plugins:
     def refusal(self) -> str:
         return " ".join([*self.unportable, _STAY_IN_KERNEL]) if self.unportable else ""
 
-    @property
-    def advice(self) -> str:
-        """For a failure that might be due to what a worker lacks, such as a library's state."""
+    def advice(self, failure: str) -> str:
+        """What to add to a failure that might be due to what a worker lacks, such as a library's state."""
+        if _STAY_IN_KERNEL in failure:
+            return ""
+        if re.search(r"No (FFI handler|registered implementation)", failure):
+            return f"\nIf that target is registered in the kernel, the worker could not find it. {_STAY_IN_KERNEL}"
         names = [f"the custom call {target.name!r}" for target in self.targets]
         names += ["a custom partitioner"] if self.partitioners else []
         if not names:
             return ""
-        return f"The worker has its own copy of {' and '.join(names)}, without the kernel's state. {_STAY_IN_KERNEL}"
+        return f"\nThe worker has its own copy of {' and '.join(names)}, without the kernel's state. {_STAY_IN_KERNEL}"
 
 
 def install(plugins: Plugins, devices: Sequence[Any]) -> None:
@@ -97,6 +102,8 @@ def _register_target(target: CallTarget) -> None:
         raise CompileError(
             f"The worker cannot load the custom call {target.name!r}: {error}. {_STAY_IN_KERNEL}"
         ) from None
+    if target.is_batched:
+        jax.ffi.register_ffi_target_as_batch_partitionable(target.name)
     if target.name in registries.call_targets(target.platform):  # loading it did that
         return
     code = [part for part in memory_map() if part.file == target.library]

@@ -41,8 +41,8 @@ def read(source: Blob, is_hlo: bool, donate: bool, verbatim: bool = False) -> Re
     with jaxlib_private.mlir_context() as context, ir.Location.unknown():
         module = _from_hlo(source.text) if is_hlo else _from_mlir(raw, context)
         if verbatim and not _has_main(module):
-            text, refusal = jaxlib_private.located_text(module), "it has no public function @main."
-            return Read(Blob.of(text), sizes.of_module(module), b"while" in raw, [], [], set(), None, 1, refusal)
+            whole, refusal = Blob.of(jaxlib_private.printed(module)), "it has no public function @main."
+            return Read(whole, sizes.of_module(module), b"while" in raw, [], [], set(), None, 1, refusal)
         main = _entry(module)
         donated = {at for at, attrs in enumerate(_argument_attributes(main)) if any(n in attrs for n in _DONATIONS)}
         if not donate:
@@ -52,7 +52,7 @@ def read(source: Blob, is_hlo: bool, donate: bool, verbatim: bool = False) -> Re
         mesh = re.search(r"sdy\.mesh @\S+ = <\[(.*?)\]", text)
         partitions = math.prod(map(int, re.findall(r'"=(\d+)', mesh[1]))) if mesh else None
         return Read(
-            Blob.of(jaxlib_private.located_text(module)),
+            Blob.of(jaxlib_private.printed(module)),
             sizes.of_module(module),
             "stablehlo.while" in text,
             [_type(type_) for type_ in main.type.inputs],

@@ -58,7 +58,8 @@ class _Counter:
 
     def _made_by(self, op: Any, function: str, depth: int) -> int:
         if op.name in _CALLS:
-            return self.function(op.attributes[_CALLS[op.name]].value, depth + 1)
+            callee = self.function(op.attributes[_CALLS[op.name]].value, depth + 1)
+            return max(callee - 2, 0)  # the call and the callee's return both go
         if not len(op.regions):
             return 0
         trips = _trips(op) if self._unrolled_trips and op.name == "stablehlo.while" else None
