@@ -29,7 +29,7 @@ def kernel():
     run = ipyhlo.code_ir(exported, optimize="basic")
     peaks = {}
 
-    assert any([step.diff() for step in run.steps()])
+    assert sum(step.diff().removed for step in run.steps())
     peaks["diffs"] = peak(psutil.Process())
 
     session = Session(run._compilation)

@@ -105,7 +105,7 @@ def test_memory_kinds_are_honoured():
 def test_compiler_options_that_jit_takes_work():
     x = ramp(2)
     only = ",".join({step.name for step in ipyhlo.code_xla(lambda v: v)(x).steps() if step.name[0] != "("})
-    for options in ({"fdo_profile": b""}, {"xla_enable_hlo_passes_only": only}, {"optimization_level": "O1"}):
+    for options in ({"fdo_profile": b""}, {"xla_enable_hlo_passes_only": only}, {"optimization_level": 0}):
         jitted = jax.jit(lambda v: v, compiler_options=options)
         run = ipyhlo.code_xla(jitted)(x)
         assert run.text() == jitted.lower(x).compile().as_text()

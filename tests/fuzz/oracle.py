@@ -43,7 +43,7 @@ def of_seed(seed):
 def outcome(function, arguments, place=list, **options):
     """Whether it is "right" or "wrong", or "failed", with the details.
 
-    XLA's partitioner is itself wrong on a few programs, so a sharded one may agree with jax.jit on one device or on two.
+    XLA's partitioner is itself wrong on a few programs, so a sharded one may agree with jax.jit on one device or two.
     """
     expected = jax.jit(function)(*arguments)
     try:
