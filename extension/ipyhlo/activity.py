@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import dataclasses
+import math
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -20,6 +23,7 @@ T = TypeVar("T")
 class Watcher:
     on_progress: Callable[[str], None]
     stop: threading.Event = field(default_factory=threading.Event)
+    deadline: float = math.inf
 
 
 _watcher: contextvars.ContextVar[Watcher | None] = contextvars.ContextVar("watcher", default=None)
@@ -41,7 +45,7 @@ def is_watched() -> bool:
 def check() -> None:
     """Raise Cancelled if the watcher asked to stop."""
     watcher = _watcher.get()
-    if watcher and watcher.stop.is_set():
+    if watcher and (watcher.stop.is_set() or time.monotonic() > watcher.deadline):
         raise Cancelled("The compile was stopped.")
 
 
@@ -59,8 +63,22 @@ def prefixed(prefix: str) -> Iterator[None]:
     if outer is None:
         yield
         return
-    with watching(Watcher(lambda message: outer.on_progress(f"{prefix}: {message}"), outer.stop)):
+    with watching(dataclasses.replace(outer, on_progress=lambda message: outer.on_progress(f"{prefix}: {message}"))):
         yield
+
+
+@contextlib.contextmanager
+def within(seconds: float) -> Iterator[None]:
+    """Stop the block after so long, with TimeoutError."""
+    outer = _watcher.get() or Watcher(lambda _: None)
+    deadline = time.monotonic() + seconds
+    try:
+        with watching(dataclasses.replace(outer, deadline=deadline)):
+            yield
+    except Cancelled:
+        if outer.stop.is_set() or time.monotonic() < deadline:
+            raise
+        raise TimeoutError from None
 
 
 @contextlib.contextmanager

@@ -155,6 +155,14 @@ def test_equinox_swaps_no_arguments_that_were_one_array_in_the_trace():
     assert_same(ipyhlo.code_xla(subtract)(x, x).execute(x, x * 3), x - x * 3)
 
 
+def test_a_keyword_of_a_wrapped_call_may_be_given_by_position_but_not_left_out():
+    run = ipyhlo.code_xla(eqx.filter_jit(lambda a, b=0: a - b))(ramp(3), b=ramp(3))
+    assert_same(run.execute(ramp(3), b=-ramp(3)), ramp(3) * 2)
+    assert_same(run.execute(ramp(3), -ramp(3)), ramp(3) * 2)
+    with pytest.raises(ipyhlo.CompileError, match="takes 2 arrays, not 1"):
+        run.execute(ramp(3))
+
+
 def test_a_jitted_method_of_a_module_and_abstract_arguments():
     class Scale(eqx.Module):
         factor: jax.Array
@@ -220,9 +228,9 @@ def test_a_keras_step_is_the_one_that_keras_jits(shell, keras, method):
     if method == "train_on_batch":
         assert run.text().count(" dot(") == 2
     np.testing.assert_allclose(result, getattr(model, method)(*batch), **CLOSE)
-    np.testing.assert_array_equal(run.execute(), result)
-    others = [part[::-1] * 2 for part in batch]
-    np.testing.assert_allclose(run.execute(*others), getattr(model, method)(*others), **CLOSE)
+    for again in (run.execute(), run.execute(*batch)):  # though the model has moved on
+        np.testing.assert_array_equal(again, result)
+    assert not np.allclose(run.execute(*(part**2 for part in batch)), result)
 
 
 def test_what_keras_cannot_trace_is_refused_and_harms_nothing(keras):

@@ -130,4 +130,6 @@ def test_a_generator_of_keys_is_refused_before_it_is_harmed():
     stream = keys(0)
     with pytest.raises(ipyhlo.CompileError, match="generator stream"):
         ipyhlo.code_jaxpr(lambda x: x + jax.random.normal(next(stream)))(ramp(3))
+    with pytest.raises(ipyhlo.CompileError, match="generator given"):
+        ipyhlo.code_jaxpr(lambda x, given: x + jax.random.normal(next(given)))(ramp(3), stream)
     assert_same(next(stream), next(keys(0)))

@@ -113,3 +113,10 @@ def test_without_enzyme_the_rest_works_and_its_options_say_why_not():
     for options in ({"no_nan": True}, {"optimize": "enzyme"}, {"optimize": "enzyme-hlo-opt"}):
         with pytest.raises(ipyhlo.OptionError, match="pip install enzyme-ad"):
             session.compilation(options)
+
+
+def test_a_check_that_nobody_asked_for_gives_up_and_can_then_be_asked_for(monkeypatch):
+    monkeypatch.setattr("ipyhlo_widgets.session._UNASKED_SECONDS", 0)
+    session = session_of(ipyhlo.code_hlo(lambda x: jnp.where(x > 0, x, 7), optimize="basic")(ramp(2)))
+    assert session.check(asked=False) == {"verdict": "not checked", "reason": "it was not done in 0 s.", "waits": True}
+    assert session.check(asked=True)["verdict"] == "same result"

@@ -5,7 +5,6 @@ import type { Answers, Overrides } from "./protocol";
 import type { Store } from "./store";
 
 const PAUSE_MS = 700; // so that a run of toggles does not start a check for each
-const PATIENCE_MS = 20_000; // a check that nobody asked for must not keep XLA's worker from the notebook for long
 
 export class ResultLine {
   private options?: Overrides;
@@ -39,23 +38,16 @@ export class ResultLine {
     const { store, options } = this;
     const settle = (answer?: Answers["check"]) => {
       if (options !== this.options) return;
-      clearTimeout(this.timer);
       this.answer = answer;
       store.tell("status");
     };
-    const unchecked = (reason: string) => settle({ verdict: "not checked", reason, waits: true });
-    const giveUp = () => {
-      store.cancel("check");
-      unchecked(`it was not done after ${PATIENCE_MS / 1000} s.`);
-    };
     settle();
-    if (!asked) this.timer = window.setTimeout(giveUp, PATIENCE_MS);
     try {
       const answer = await store.ask("check", "check", { options, asked }, "Checking the result");
       settle(answer);
       if (asked && answer.verdict !== "not checked") store.forgetInsights();
     } catch (error) {
-      unchecked((error as Error).message);
+      settle({ verdict: "not checked", reason: (error as Error).message, waits: true });
     }
   }
 

@@ -105,7 +105,7 @@ export class Store {
     });
   }
 
-  cancel(task: string): void {
+  private cancel(task: string): void {
     this.tasks.get(task)?.abort();
     this.tasks.delete(task);
     this.progress.delete(task);

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import weakref
 from typing import Any
 
+from ipyhlo import activity
 from ipyhlo.analysis import result_check
 from ipyhlo.analysis.blame import blame
 from ipyhlo.analysis.collectives import collectives
@@ -47,6 +49,7 @@ QUESTIONS = (
 )
 _BUNDLED_BYTES = 40_000  # of IR that is sent along with a pass list, to save round trips
 _OPENING_BYTES = 2_000_000
+_UNASKED_SECONDS = 20  # a check that nobody asked for must not keep XLA's worker from the notebook for long
 _EAGER_XLA_OPS = 2_000  # up to this size the explorer runs XLA unasked, for the findings
 
 
@@ -207,7 +210,12 @@ class Session:
         }
 
     def check(self, asked: bool, options: Json | None = None) -> Json:
-        found = result_check.check(self.compilation(options), asked)
+        compilation = self.compilation(options)
+        try:
+            with activity.within(math.inf if asked else _UNASKED_SECONDS):
+                found = result_check.check(compilation, asked)
+        except TimeoutError:
+            found = result_check.ResultCheck("not checked", f"it was not done in {_UNASKED_SECONDS} s.", waits=True)
         return {"verdict": found.verdict, "reason": found.reason, "waits": found.waits}
 
     def blame(self, options: Json | None = None) -> Json:

@@ -59,7 +59,7 @@ def _compile(
         return None
 
     def on_log(line: str) -> None:
-        if lost := _LOST_DUMP.search(line):
+        if (lost := _LOST_DUMP.search(line)) and "name too long" not in line:
             raise scratch.DiskError(lost[1].strip())
         was_complete = log.is_complete
         log.feed(line)

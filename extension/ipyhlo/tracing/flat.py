@@ -14,7 +14,7 @@ import jax
 
 from ipyhlo.tracing import variables
 from ipyhlo.tracing.signature import Argument, Signature, flattened
-from ipyhlo.tracing.state import State
+from ipyhlo.tracing.state import State, barred_if_at_risk
 from ipyhlo.tracing.traced import Outcome, TracedProgram
 from ipyhlo.tracing.values import is_array
 
@@ -79,7 +79,7 @@ class _Copier:
 
     def _leaf(self, name: str, leaf: Any) -> Any:
         if not variables.is_nnx_variable(leaf):
-            return next(self._tracers) if is_array(leaf) else leaf
+            return next(self._tracers) if is_array(leaf) else barred_if_at_risk(name, leaf)
         copy = jax.tree.map(lambda inner: next(self._tracers) if is_array(inner) else inner, leaf)
         return self._variables.setdefault(id(leaf), (name, copy, jax.tree.leaves(copy)))[1]
 

@@ -68,6 +68,6 @@ def _divert(model: Any, kind: str, stand_in: wrapped.StandIn) -> None:
         if step is None:
             raise CompileError(f"This model's {kind}_function is not Keras's own. Trace the function that it jits.")
         step = step if staging.is_jitted(step) else jax.jit(step)
-        vars(model)[f"{kind}_function"] = lambda state, batches: stand_in(Call(step, (state, next(batches)), {}))
+        vars(model)[f"{kind}_function"] = lambda state, batches: stand_in(Call(step, (state, next(batches)), {}, 1))
 
     vars(model)[f"make_{kind}_function"] = make_and_divert

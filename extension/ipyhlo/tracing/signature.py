@@ -125,14 +125,15 @@ class Signature:
         return bound | self._bind(rest, args, check)
 
     def bind_exactly(self, values: Sequence[Any], check: Callable[[int, Any], None]) -> dict[int, Any]:
-        """Likewise, for arguments that must have the very form of those traced."""
+        """Likewise, for arguments that must have the very form of those traced. What is optional stays as traced."""
         given = [flattened(value) for value in values]
         if [tree for _, tree in given] != self._trees:
             raise CompileError(
                 f"The arguments have another structure or other static parts than those traced. {_RETRACE}"
             )
         leaves = [leaf for part, _ in given for _, leaf in part]
-        return _matched(self._slots, [dataclasses.replace(s.leaf, value=v) for s, v in zip(self._slots, leaves)], check)
+        pairs = [(slot, leaf) for slot, leaf in zip(self._slots, leaves) if not slot.is_optional]
+        return _matched(_required(self._slots), [dataclasses.replace(s.leaf, value=leaf) for s, leaf in pairs], check)
 
     def _bind(self, slots: list[_Slot], values: Sequence[Any], check: Callable[[int, Any], None]) -> dict[int, Any]:
         given = [_leaves(f"argument {at + 1}", value) for at, value in enumerate(values)]

@@ -70,6 +70,10 @@ class _Barred:
     send = __next__
 
 
+def barred_if_at_risk(name: str, value: Any) -> Any:
+    return _Barred(name) if _is_generator_of_arrays(value) else value
+
+
 class State:
     """What can be reached from some named values: their contents, attributes, closures and the globals they name."""
 
@@ -191,7 +195,7 @@ class State:
                 yield from ((path, parent) for parent in value.__bases__)
                 yield from self._note(value.__name__, lambda: dict(vars(value)), functools.partial(_set_class, value))
             return
-        if kind.__module__.partition(".")[0] not in _FOREIGN or _is_users_class(kind):
+        if str(kind.__module__).partition(".")[0] not in _FOREIGN or _is_users_class(kind):
             yield path, kind
             yield from self._visit_attributes(path, value)
 
@@ -237,9 +241,7 @@ def _is_users_class(kind: type) -> bool:
 
 
 def _is_generator_of_arrays(value: object) -> bool:
-    if type(value) is not types.GeneratorType:
-        return False
-    if value.gi_frame is None:
+    if type(value) is not types.GeneratorType or value.gi_frame is None:
         return False
     used = (value.gi_frame.f_globals.get(name) for name in value.gi_code.co_names)
     homes = (part.__name__ if inspect.ismodule(part) else getattr(part, "__module__", None) for part in used)

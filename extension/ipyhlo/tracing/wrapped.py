@@ -131,12 +131,15 @@ class _WrappedProgram(TracedProgram):
         outer = self.outer
         own = outer.args[outer.bound :]
         is_bare = not kwargs and any(is_array(new) and not _is_value(old) for old, new in zip(own, args))
-        if len(args) == len(own) and not is_bare:
-            return dataclasses.replace(
-                outer, args=(*outer.args[: outer.bound], *args), kwargs={**outer.kwargs, **kwargs}
-            )
-        if not args or set(kwargs) - set(outer.kwargs):
-            return dataclasses.replace(outer, args=(*outer.args[: outer.bound], *args), kwargs=kwargs)
+        implied = {
+            name: value
+            for name, value in outer.kwargs.items()
+            if name in outer.bound_keywords or not any(map(is_array, jax.tree.leaves(value)))
+        }
+        is_complete = len(args) == len(own) and {*implied, *kwargs} == set(outer.kwargs)
+        if (is_complete and not is_bare) or set(kwargs) - set(outer.kwargs):
+            bound = outer.args[: outer.bound]
+            return dataclasses.replace(outer, args=(*bound, *args), kwargs=implied | dict(kwargs))
         given = Signature(outer.arguments).bind(args, kwargs, _is_any_array)
         leaves, tree = jax.tree.flatten((outer.args, dict(outer.kwargs)))
         for number, at in enumerate([at for at, leaf in enumerate(leaves) if is_array(leaf)]):
