@@ -119,3 +119,10 @@ def test_sums_in_another_order_are_rounding_even_where_they_cancel(dtype):
 def test_a_step_that_a_nudge_trips_hides_no_difference():
     x = jnp.arange(1.0, 9.0)
     assert verdict(jnp.floor, lambda v: jnp.floor(v) - 0.5, x) == "different"
+
+
+@needs_enzyme
+def test_a_pattern_is_named_among_all_of_reactants():
+    run = ipyhlo.code_hlo(lambda x: x.at[1:4].set(0), safe_patterns=False)(jnp.arange(1.0, 7.0))
+    is_wrong = run.execute().tolist() != [1, 0, 0, 0, 5, 6]  # until Enzyme mends it
+    assert [finding.step.name for finding in run.findings] == ["scatter_op_canon"] * is_wrong

@@ -298,7 +298,7 @@ def _place(compilation: Compilation, step: Step | None) -> Json | None:
     steps = compilation.stage(step.stage).steps
     if step in steps:
         return {"stage": step.stage, "name": step.name, "index": steps.index(step), "pattern": False}
-    index = next(at for at, outer in enumerate(steps) if step.name in [rewrite.name for rewrite in outer.rewrites()])
+    index = next(at for at, outer in enumerate(steps) if outer.name == step._pipeline and outer.changed)
     return {"stage": step.stage, "name": step.name, "index": index, "pattern": True}
 
 

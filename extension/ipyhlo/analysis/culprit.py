@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
+import bisect
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +14,19 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir import diff
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.options.table import Options
 from ipyhlo.passes import safe_patterns
 from ipyhlo.passes.pipeline import Pass, pattern_name
 from ipyhlo.stages import stablehlo
 from ipyhlo.stages.result import Step
 from ipyhlo.worker import client
 
-_MOST_SUSPECTS = 12
+_MOST_NEEDED = 10
 
 
 @dataclass(frozen=True)
 class Culprit:
-    step: Step  # a pass, or one of its rewrites
+    step: Step  # a pass, or one of its patterns acting alone
     is_pattern: bool
     source: Source | None
     remedy: dict[str, Any]  # seen to restore the result, or empty
@@ -35,48 +37,61 @@ def find(compilation: Compilation) -> Culprit:
     judge = Judge(compilation)
     passes = dict(zip(compilation.stage("stablehlo").steps, compilation.plan.active))
     with activity.prefixed("Finding the pass that changes the result"):
-        outer = _first_wrong([step for step in passes if step.changed], judge)
+        changing = [step for step in passes if step.changed]
+        outer = changing[_first(len(changing), lambda at: judge.is_wrong(changing[at]._after))]
         listed = compilation.plan.without_excluded_patterns(passes[outer])
-        step, fault = _pattern(outer, listed, judge, compilation) or (outer, outer)
-        return Culprit(step, step is not outer, _source(fault), _remedy(compilation, judge, step, outer))
+        step = (_Patterns(outer, listed, judge, compilation.options).guilty() if listed.patterns else None) or outer
+        return Culprit(step, step is not outer, _source(step), _remedy(compilation, judge, step, outer))
 
 
-def _first_wrong(steps: list[Step], judge: Judge) -> Step:
-    """By bisection. The last one is wrong, and a module that XLA cannot compile counts as right."""
-    low, high = 0, len(steps) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if judge.is_wrong(steps[middle]._after) else (middle + 1, high)
-    return steps[high]
+def _first(count: int, is_wrong: Callable[[int], bool | None]) -> int:
+    """By bisection, given that the last one is wrong. What gives no result at all counts as right."""
+    return bisect.bisect_left(range(count - 1), True, key=lambda at: bool(is_wrong(at)))
 
 
-def _pattern(outer: Step, listed: Pass, judge: Judge, compilation: Compilation) -> tuple[Step, Step] | None:
-    """The pattern's place among the rewrites, and a step in which it acts alone.
+class _Patterns:
+    """Part of a set of patterns can crash where the whole does not, so each trial is a call of its own."""
 
-    The last pattern that a wrong result needs may only have opened the way for another. The guilty one is that which,
-    alone, makes a wrong module out of the right one that the others leave.
-    """
+    def __init__(self, outer: Step, listed: Pass, judge: Judge, options: Options) -> None:
+        self._outer, self._listed, self._judge = outer, listed, judge
+        self._options = dataclasses.replace(options, isolate=True, timeout=min(options.timeout, 5 + 10 * outer.seconds))
 
-    def applying(names: set[str], module: Snapshot) -> Step:
-        patterns = tuple(pattern for pattern in listed.patterns if pattern_name(pattern) in names)
-        return stablehlo.apply(dataclasses.replace(listed, patterns=patterns), module, compilation.options)
+    def guilty(self) -> Step | None:
+        """A pattern that a wrong result needs may only open the way for another.
 
-    try:
-        rewrites = [rewrite for rewrite in outer.rewrites() if rewrite._switchable]
-    except client.Stopped:  # part of a set of patterns can crash where the whole does not
+        The guilty one is that which, alone, makes a wrong module out of a right one.
+        """
+        needed = self._needed()
+        for name in needed:
+            others = self._applying(set(needed) - {name}, self._outer._before)
+            alone = others and self._applying({name}, others._after)
+            if alone and self._judge.is_wrong(alone._before) is False and self._judge.is_wrong(alone._after):
+                return dataclasses.replace(alone, name=name, _pipeline=self._outer.name)
+        together = self._applying(set(needed), self._outer._before)
+        if needed and together:
+            return dataclasses.replace(together, name=needed[0], _pipeline=self._outer.name)
         return None
-    if not rewrites:
-        return None
-    last = _first_wrong(rewrites, judge)
-    needed = rewrites[: rewrites.index(last) + 1]
-    suspects = sorted(needed, key=lambda rewrite: rewrite.name in safe_patterns.LEFT_OUT)
-    for suspect in suspects[::-1][:_MOST_SUSPECTS]:
-        with contextlib.suppress(client.Stopped):
-            others = applying({rewrite.name for rewrite in needed} - {suspect.name}, outer._before)._after
-            alone = applying({suspect.name}, others)
-            if alone.changed and judge.is_wrong(others) is False and judge.is_wrong(alone._after):
-                return suspect, alone
-    return last, last
+
+    def _needed(self) -> list[str]:
+        """Patterns that together give a wrong result, the likeliest first. Each ends the shortest row that does so."""
+        names = sorted(dict.fromkeys(map(pattern_name, self._listed.patterns)), key=safe_patterns.LEFT_OUT.__contains__)
+        needed: list[str] = []
+        while names and len(needed) < _MOST_NEEDED and not self._is_wrong(needed):
+            last = _first(len(names), lambda at: self._is_wrong([*needed, *names[: at + 1]]))
+            needed.append(names[last])
+            del names[last:]
+        return needed
+
+    def _is_wrong(self, names: list[str]) -> bool | None:
+        step = self._applying(set(names), self._outer._before)
+        return self._judge.is_wrong(step._after) if step else None
+
+    def _applying(self, names: set[str], module: Snapshot) -> Step | None:
+        patterns = tuple(pattern for pattern in self._listed.patterns if pattern_name(pattern) in names)
+        try:
+            return stablehlo.apply(dataclasses.replace(self._listed, patterns=patterns), module, self._options)
+        except client.Stopped:
+            return None
 
 
 def _source(step: Step) -> Source | None:
