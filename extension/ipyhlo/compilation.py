@@ -203,7 +203,7 @@ class Compilation:
         if not lowered.final:
             return result
         recipe = None
-        if failure.pass_name == hlo.CONVERSION:
+        if failure.pass_name == hlo.CONVERSION and not failure.timed_out:
             recipe = failures.in_conversion(failure, lowered.steps, self.plan, self.options, converts)
         recipe = recipe or failures.in_xla(failure, lowered.final, self.options)
         return dataclasses.replace(result, failure=failures.with_reproducer(recipe, self.lowering.settings))

@@ -115,7 +115,7 @@ stalling = doubling(functools.partial(time.sleep, 600))
 def test_a_timeout_names_the_running_pass():
     run = ipyhlo.code_xla(stalling, timeout=3)(SHARDED)
     assert run.failure.pass_name == "spmd-partitioning"
-    assert "timeout=" in run.failure.message
+    assert "timeout=" in run.failure.message and run.failure.timed_out
     assert "shardy-xla" in names(run.steps())
     assert_the_next_run_works()
 

@@ -274,3 +274,8 @@ def test_compare_names_a_constant_of_supplied_ir_that_differs_in_one_element(siz
     comparison = ipyhlo.compare(exported(table), exported(np.where(np.arange(size) == size // 2, 7, table)))
     assert comparison.stage == "stablehlo" and f"(tensor<{size}xf32>" in comparison.summary
     assert "XLA's constant" in comparison.summary and "identical" not in comparison.summary
+
+
+def test_compare_does_not_call_two_programs_the_same_when_their_constants_were_left_out():
+    text = "HloModule m\nENTRY e {\n ROOT c = f32[32] constant({...})\n}"
+    assert "may differ" in ipyhlo.compare(ipyhlo.code_ir(text), ipyhlo.code_ir(text)).summary

@@ -24,7 +24,8 @@ def test_the_docs_have_a_program_for_each_pattern_that_is_left_out_or_guarded():
     left_out = (patterns_of(safe_patterns=False, **way) - patterns_of(**way) for way in ways)
     assert set.union(*left_out) == safe_patterns.LEFT_OUT
     assert patterns_of(all_finite=True) & safe_patterns.LEFT_OUT == documented.STARRED
-    assert patterns_of(no_nan=True) > documented.STARRED | {"no_nan_self_sub_simplify"}
+    assert patterns_of(no_nan=True) > documented.STARRED - {"pow_simplify"} | {"no_nan_self_sub_simplify"}
+    assert "pow_simplify" not in patterns_of(no_nan=True)
 
 
 def test_reactants_set_lacks_what_reactant_drops():

@@ -158,7 +158,7 @@ class Comparison:
 
     def _parting(self) -> Iterator[str]:
         if self.stage is None and self._hides_constants:
-            yield "Their instructions match, but a dump leaves out the values of large constants, which may differ."
+            yield "Their instructions match, but large constants were printed without their values, and may differ."
         elif self.stage is None:
             yield "They are the same at every stage."
         elif self.stage == "jaxpr":
@@ -182,7 +182,11 @@ class Comparison:
     @property
     def _hides_constants(self) -> bool:
         final = self._finals("hlo")[0]
-        return any(c.is_read_only for c in self._pair) and final is not None and constants.ELIDED in final.abridged
+        return (
+            any(c.program.may_lack_constants for c in self._pair)
+            and final is not None
+            and constants.ELIDED in final.abridged
+        )
 
     @property
     def _acquittal(self) -> str:

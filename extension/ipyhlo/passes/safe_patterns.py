@@ -28,12 +28,13 @@ _FAILING = """
 _NEED_NO_NAN_OR_ALL_FINITE = """
     associative_common_mul_op_reordering common_compare_expression_rewrite compare_select_simplify div_zero_pad
     dot_general_add_distributive_simplify dot_general_simplify dot_general_subtract_distributive_simplify mul_zero_pad
-    not_compare pad_dot_general pow_simplify scatter_multiply_simplify
+    not_compare pad_dot_general scatter_multiply_simplify
 """
 _NEED_NO_NAN = """
     no_nan_add_sub_simplify no_nan_compare_abs no_nan_compare_simplify no_nan_mul_simplify no_nan_self_sub_simplify
 """
-LEFT_OUT = frozenset((_WRONG + _FAILING + _NEED_NO_NAN_OR_ALL_FINITE + _NEED_NO_NAN).split())
+_NEED_ALL_FINITE = "pow_simplify"
+LEFT_OUT = frozenset((_WRONG + _FAILING + _NEED_NO_NAN_OR_ALL_FINITE + _NEED_NO_NAN + _NEED_ALL_FINITE).split())
 
 
 def applied(step: Pass, options: Options) -> Pass:
@@ -42,6 +43,8 @@ def applied(step: Pass, options: Options) -> Pass:
         left_out.difference_update(_NEED_NO_NAN_OR_ALL_FINITE.split())
     if options.no_nan:
         left_out.difference_update(_NEED_NO_NAN.split())
+    if options.all_finite:
+        left_out.difference_update(_NEED_ALL_FINITE.split())
     kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in left_out)
     return dataclasses.replace(step, patterns=kept, guarded=frozenset(map(pattern_name, kept)) & frozenset(GUARDS))
 

@@ -103,7 +103,7 @@ class DumpFolder(Program):
                 f"{str(folder)!r} holds no HLO dumps. Write them with "
                 'XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_pass_re=.*".'
             )
-        super().__init__(folder.resolve().name, stage="hlo")
+        super().__init__(folder.resolve().name, stage="hlo", may_lack_constants=True)
 
     @property
     def title(self) -> str:

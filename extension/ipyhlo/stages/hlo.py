@@ -95,21 +95,24 @@ def _compile(
         if quick or may_be_a_pass:  # a failure counts only under the settings that jax.jit uses
             return _compile(job, options, offer, quick=False, every=may_be_a_pass)
     if stopped:
-        return _failed(result, running, str(stopped), job, options)
+        return _failed(result, running, stopped, job, options)
     final = snapshot(text.raw)
     last = result.steps[-1]._after if result.steps else initial or final
     extra = () if last == final else (Step("(executable)", "hlo", 0.0, last, final, _switchable=False),)
     return StageResult(initial or final, result.steps + extra, final if extra else last, None, result.warnings, seconds)
 
 
-def _failed(result: StageResult, culprit: str | None, message: str, job: Job, options: Options) -> StageResult:
+def _failed(
+    result: StageResult, culprit: str | None, stopped: client.Stopped, job: Job, options: Options
+) -> StageResult:
+    message = str(stopped)
     if verified := re.search(r"Failed after (\S+)\s*$", message, re.MULTILINE):
         changed = [step.name for step in result.steps if step.changed]
         culprit = verified[1] if verified[1] != "pipeline-start" else changed[-1] if changed else CONVERSION
     if options.isolate:
         message += job.plugins.advice(message)
     name = culprit or ("code generation" if result.steps else CONVERSION)
-    return dataclasses.replace(result, failure=Failure(name, message))
+    return dataclasses.replace(result, failure=Failure(name, message, timed_out=stopped.how == "timeout"))
 
 
 def _listed(initial: Snapshot | None, steps: list[Step], log: xla_log.PassLog, job: Job) -> StageResult:

@@ -32,7 +32,7 @@ def run(stage: str, job: Job, final_hlo: Snapshot, options: Options) -> StageRes
         try:
             jobs.lane(job).call(options, xla.compile_and_dump, job, str(folder), "", "ptx|llvm")
         except client.Stopped as error:
-            return StageResult(failure=Failure("code generation", str(error)))
+            return StageResult(failure=Failure("code generation", str(error), timed_out=error.how == "timeout"))
         scratch.check_room()
         both = read(sorted(folder.glob("*.*")), final_hlo)
     return {name: results.put((name, job), result) for name, result in both.items()}[stage]

@@ -68,6 +68,7 @@ class Failure:
     message: str
     reproducer: Path | None = None
     stage: str = ""
+    timed_out: bool = False
 
     def __str__(self) -> str:
         kept = f"\nReproducer: {self.reproducer}" if self.reproducer else ""

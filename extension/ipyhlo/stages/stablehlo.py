@@ -29,7 +29,8 @@ def run(module: Blob, plan: Plan, options: Options) -> StageResult:
         try:
             done = apply(step, current, options)
         except client.Stopped as error:
-            return StageResult(initial, tuple(steps), failure=Failure(step.name, str(error)))
+            failure = Failure(step.name, str(error), timed_out=error.how == "timeout")
+            return StageResult(initial, tuple(steps), failure=failure)
         if step.engine == "patterns":
             done = dataclasses.replace(done, _rewrites=functools.partial(_rewrites, step, current, options))
         steps.append(done)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 
 from ipyhlo.errors import CompileError
 from ipyhlo.jax_private import staging
@@ -51,7 +52,11 @@ def trace(name: str, call: Call) -> TracedProgram:
             _divert(model, _STEPS[method], naming)
             yield
 
-    program = wrapped.trace(name, call, intercept, named)
+    # Keras puts a batch on the CPU device with no copy, where a later write to it would change the run.
+    args, kwargs = jax.tree.map(
+        lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, (call.args, call.kwargs)
+    )
+    program = wrapped.trace(name, Call(call.function, args, kwargs), intercept, named)
     named.clear()
     if model.run_eagerly or not model.jit_compile:
         program.notes.append("Keras runs this model op by op. This is the step that jit_compile=True would compile.")

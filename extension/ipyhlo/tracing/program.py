@@ -55,6 +55,7 @@ class Program:
     parameters: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
     stage: str = "stablehlo"  # the stage that it enters at
+    may_lack_constants: bool = False  # as IR does that was printed without its large ones
     notes: list[str] = field(default_factory=list)  # where it may not be what the user expects
     config: Mapping[str, Any] = field(default_factory=config.current)
     _lowerings: dict[tuple[str | None, bool], Lowering] = field(default_factory=dict)

@@ -43,7 +43,7 @@ class SuppliedProgram(Program):
             Value(f"arg{at}", *type_, donated=at in self._read.donated) for at, type_ in enumerate(self._read.inputs)
         )
         outputs = tuple(Value(f"result[{at}]", *type_) for at, type_ in enumerate(self._read.outputs))
-        super().__init__("main" if name == _PASTED else name, parameters, outputs, stage)
+        super().__init__("main" if name == _PASTED else name, parameters, outputs, stage, self._read.is_elided)
 
     def lowering(self, options: Options) -> Lowering:
         lowering = super().lowering(options)

@@ -33,6 +33,7 @@ class Read:
     partitions: int | None  # None if the module does not say
     replicas: int
     unrunnable: str
+    is_elided: bool = False  # it was printed without its large constants
 
 
 def read(source: Blob, is_hlo: bool, donate: bool, verbatim: bool = False) -> Read:
@@ -61,11 +62,16 @@ def read(source: Blob, is_hlo: bool, donate: bool, verbatim: bool = False) -> Re
             int(stated["partitions"]) if "partitions" in stated else partitions,
             int(stated.get("replicas", 1)),
             _unrunnable(raw, text, main, is_hlo, stated),
+            _is_elided(raw, is_hlo),
         )
 
 
+def _is_elided(raw: bytes, is_hlo: bool) -> bool:
+    return bool(re.search(rb"constant\([^\n]*?\{\.\.\.\}", raw)) if is_hlo else b"__elided__" in raw
+
+
 def _unrunnable(raw: bytes, text: str, main: Any, is_hlo: bool, stated: dict[str, str]) -> str:
-    if re.search(rb"constant\([^\n]*?\{\.\.\.\}", raw) if is_hlo else b"__elided__" in raw:
+    if _is_elided(raw, is_hlo):
         return (
             "its large constants were elided as {...} when it was printed, and would silently be zeros. Print it again "
             "in full; for a dump, add --xla_dump_large_constants."
