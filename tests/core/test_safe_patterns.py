@@ -77,9 +77,16 @@ def test_what_trips_up_enzyme_or_the_printer_compiles(function):
     assert oracle.outcome(function, [ramp(4, 6)]) == ("right", "")
 
 
-@pytest.mark.parametrize("update", [lambda x, y: x.at[5:53].set(y), lambda x, y: x.at[5:53].set(0.0)])
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x, y: x.at[5:53].set(y),
+        lambda x, y: x.at[5:53].set(0.0),
+        lambda x, y: jax.lax.dynamic_update_slice(x * 2, y, (30, 0)),
+    ],
+)
 def test_a_sharded_slice_update_overwrites_nans_with_no_all_gather(update):
-    x, y = sharded(ramp(64, 16).at[7].set(jnp.nan), "x", "y"), sharded(-ramp(48, 16), "x", "y")
+    x, y = sharded(ramp(64, 16).at[20].set(jnp.nan), "x", "y"), sharded(-ramp(48, 16), "x", "y")
     run = ipyhlo.code_hlo(update)(x, y)
     assert "all-gather" not in [collective.kind for collective in run.collectives]
     assert_same(run.execute(), jax.jit(update)(x, y))
@@ -97,3 +104,11 @@ def test_a_sharded_update_is_clamped_and_the_programs_own_product_keeps_its_nan(
     run = ipyhlo.code_hlo(f)(x, y)
     assert_same(run.execute(), jax.jit(f)(x, y), rtol=1e-5)
     assert "ipyhlo" not in str(run)
+
+
+def test_a_sharded_update_past_the_end_is_right():
+    def f(x):
+        padded = jnp.pad(jax.lax.dynamic_update_slice(x, x * 2, (3, 0)), ((3, 0), (0, 0)))
+        return jax.lax.dynamic_update_slice(padded, jax.lax.dynamic_slice(padded, (4, -2), (1, 1)), (7, 0))
+
+    assert oracle.outcome(f, [ramp(4, 1)], oracle.sharded) == ("right", "")

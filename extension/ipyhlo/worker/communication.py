@@ -15,13 +15,16 @@ from ipyhlo.passes.pipeline import Pass
 from ipyhlo.worker import enzyme, opaque
 from ipyhlo.worker.sizes import constant_integer
 
+_UPDATE = "stablehlo.dynamic_update_slice"
 _OWN = "ipyhlo.own"  # marks the program's own products, to tell them from Enzyme's
 
 
 def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
+    for op in opaque.find_ops(module, lambda op: op.name in (_UPDATE, "stablehlo.dynamic_slice")):
+        _clamp_starts(op)
     for product in _float_products(module):
         product.attributes[_OWN] = ir.UnitAttr.get()
-    module, seconds = enzyme.Input(module, _may_need_clamping).run(step)
+    module, seconds = enzyme.Input(module, _starts_at_run_time).run(step)
     for product in _float_products(module):
         if _OWN in product.attributes:
             del product.attributes[_OWN]
@@ -30,12 +33,23 @@ def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
     return module, seconds
 
 
-def _may_need_clamping(op: Any) -> bool:
-    if op.name != "stablehlo.dynamic_update_slice":
-        return False
-    target, update, *starts = op.operands
-    room = (whole - part for whole, part in zip(target.type.shape, update.type.shape))
-    return any(start is None or not 0 <= start <= most for start, most in zip(map(constant_integer, starts), room))
+def _clamp_starts(op: Any) -> None:
+    """As the op itself does. XLA's partitioner, too, can be wrong about a constant start that is out of bounds."""
+    is_update = op.name == _UPDATE
+    window = op.operands[1] if is_update else op.result
+    first = 2 if is_update else 1
+    for at, (whole, part) in enumerate(zip(op.operands[0].type.shape, window.type.shape), first):
+        start = op.operands[at]
+        if (value := constant_integer(start)) is not None and not 0 <= value <= whole - part:
+            clamped = start.owner.operation.clone(ip=ir.InsertionPoint(op))
+            number = ir.IntegerAttr.get(start.type.element_type, min(max(value, 0), whole - part))
+            clamped.attributes["value"] = ir.DenseElementsAttr.get_splat(start.type, number)
+            op.operands[at] = clamped.result
+
+
+def _starts_at_run_time(op: Any) -> bool:
+    """The pass gives up on such an update half-way, and then fails."""
+    return op.name == _UPDATE and None in map(constant_integer, list(op.operands)[2:])
 
 
 def _float_products(module: Any) -> list[Any]:
