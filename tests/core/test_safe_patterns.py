@@ -44,7 +44,8 @@ def test_a_program_that_a_pattern_gets_wrong_is_right(name):
 
 @pytest.mark.parametrize("first", range(0, 64, 16))
 def test_generated_programs_are_right(first):
-    assert [report for verdict, report in map(oracle.of_seed, range(first, first + 16)) if verdict != "right"] == []
+    outcomes = (oracle.of_seed(seed, is_sharded=seed % 8 == 0) for seed in range(first, first + 16))
+    assert [report for verdict, report in outcomes if verdict != "right"] == []
 
 
 def test_a_seed_always_gives_the_same_program():

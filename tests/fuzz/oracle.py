@@ -31,12 +31,12 @@ def sharded(arguments):
     return list(map(placed, arguments))
 
 
-def of_seed(seed):
-    """Every eighth program is sharded, which brings in Enzyme's rewrites of communication."""
+def of_seed(seed, is_sharded=False):
+    """Sharding brings in Enzyme's rewrites of communication, and the faults of XLA's own partitioner."""
     program = generator.program(seed)
-    is_sharded = seed % 8 == 0 and "lax.pad(" not in program.source  # XLA cannot partition some negative pads
-    arguments = list(program.arguments.values())
-    verdict, details = outcome(program.function, arguments, sharded if is_sharded else list)
+    can_shard = "lax.pad(" not in program.source  # XLA cannot partition some negative pads
+    place = sharded if is_sharded and can_shard else list
+    verdict, details = outcome(program.function, list(program.arguments.values()), place)
     return verdict, f"Seed {seed} is {verdict}.\n{program}\n{details}\n"
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import functools
 import multiprocessing
 import os
 import random
@@ -19,10 +20,10 @@ from ipyhlo.worker import enzyme
 MOST_FAILING = 0.005
 
 
-def attempt(seed):
+def attempt(is_sharded, seed):
     if seed % 100 == 0:
         jax.clear_caches()
-    return oracle.of_seed(seed)
+    return oracle.of_seed(seed, is_sharded)
 
 
 def shows_its_fault(name):
@@ -40,6 +41,7 @@ def main():
     parser.add_argument("--programs", type=int, default=5_000)
     parser.add_argument("--first-seed", type=int, default=random.randrange(10**6, 10**9), help="default: a new one")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--sharded", action="store_true", help="over two devices")
     given = parser.parse_args()
     if not enzyme.is_installed():
         return enzyme.NOT_INSTALLED
@@ -55,7 +57,9 @@ def main():
             ]
             for name in mended:
                 print(f"The program for {name} in docs/patterns.md no longer shows a fault.", flush=True)
-            for done, (verdict, report) in enumerate(pool.imap_unordered(attempt, seeds, 20), 1):
+            for done, (verdict, report) in enumerate(
+                pool.imap_unordered(functools.partial(attempt, given.sharded), seeds, 20), 1
+            ):
                 counts[verdict] += 1
                 if verdict != "right":
                     print(report, flush=True)
