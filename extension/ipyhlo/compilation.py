@@ -271,6 +271,18 @@ class Compilation:
             arrays.append(array)
         return arrays
 
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """What the user's call returns. For arguments of other dtypes, the program may have to be traced again."""
+
+        def run(program: Program, given: Mapping[Value, Any]) -> list[np.ndarray]:
+            if program is self.program:
+                return self.execute(given)
+            retyped = Compilation(program, self.options, self.entry)
+            retyped.plan = self.plan
+            return retyped.execute(given)
+
+        return self.program.call(run, args, kwargs)
+
     def execute(self, given: Mapping[Value, Any] | None = None) -> list[np.ndarray]:
         return self.execute_on(self.inputs(given))
 

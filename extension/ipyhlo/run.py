@@ -80,7 +80,7 @@ class Run:
 
     def execute(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The result of this very pipeline, on the traced arguments or on others of the same types and structure."""
-        return self._compilation.program.call(self._compilation.execute, arguments, keywords)
+        return self._compilation.call(arguments, keywords)
 
     def check_result(self) -> ResultCheck:
         """Whether the MLIR passes changed the result. Unlike `findings`, this runs the program whatever it costs."""

@@ -32,12 +32,6 @@ REFUSED = {
     "key batch": (jax.random.key_data, [KEY], [jax.random.split(KEY, 3)], r"must have shape \(\)"),
     "other generator": (jax.random.bits, [KEY], [jax.random.key(0, impl="rbg")], "must have dtype key<fry>"),
     "constant": (lambda x, n: x * n, [ramp(2), 3], [ramp(2), 4], "n was traced as the constant 3"),
-    "weakness": (
-        lambda x, s: x * s,
-        [ramp(2, dtype="bfloat16"), ONE],
-        [ramp(2, dtype="bfloat16"), 1.0],
-        "s was traced",
-    ),
     "too few": (lambda a, b: a + b, [ONE, ONE], [ONE], "takes 2 arrays, not 1: a, b"),
     "text": (jnp.sin, [ONE], ["one"], "must be an array"),
 }
@@ -48,6 +42,45 @@ def test_what_jit_would_compile_anew_is_refused_by_name(name):
     function, traced, given, said = REFUSED[name]
     with pytest.raises(ipyhlo.CompileError, match=said):
         ipyhlo.code_jaxpr(function)(*traced).execute(*given)
+
+
+HALVES = ramp(2, dtype="bfloat16")
+RETYPED = {
+    "wraps in the traced dtype": (lambda x: x + 1, [jnp.ones(1, "int8")], [jnp.array([127])]),
+    "floats that bfloat16 holds": (lambda x: x / 3, [HALVES], [jnp.ones(2)]),
+    "whole number for a float": (lambda x, s: x * s, [ramp(2), ONE], [ramp(2), 3]),
+    "weak for strong": (lambda x, s: x * s, [HALVES, ONE], [HALVES, 0.1]),
+    "sharded": (lambda x: (x * x).sum(0), [sharded(ramp(4, 8), "x", "y")], [np.arange(32).reshape(4, 8)]),
+}
+
+
+@pytest.mark.parametrize("name", RETYPED)
+@pytest.mark.parametrize("kind", ["plain", "jitted", "with a constant"])
+def test_values_that_the_traced_dtype_holds_get_jits_answer_in_their_own(name, kind):
+    function, traced, given = RETYPED[name]
+    if kind == "with a constant":
+        run = ipyhlo.code_hlo(lambda label, *arrays: function(*arrays))("a", *traced)
+    else:
+        run = ipyhlo.code_hlo(jax.jit(function) if kind == "jitted" else function)(*traced)
+    result, expected = run.execute(*given), jax.jit(function)(*given)
+    assert result.dtype == expected.dtype and result.tolist() == expected.tolist()
+    assert_same(run.execute(), jax.jit(function)(*traced))
+
+
+def test_another_dtype_is_refused_once_what_the_code_reads_has_changed():
+    scale, offsets = [2], np.zeros(2, "float32")
+    run = ipyhlo.code_xla(lambda x: x * scale[0] + offsets)(ramp(2))
+    assert run.execute(jnp.arange(2)).tolist() == [0, 2]
+    for holder, usual in ((scale, 2), (offsets, 0)):
+        holder[0] = 5
+        with pytest.raises(ipyhlo.CompileError, match=r"x: f32\[2\] has another type here.* has changed"):
+            run.execute(jnp.arange(2))
+        holder[0] = usual
+
+
+def test_a_dtype_that_the_code_cannot_take_is_refused_by_name():
+    with pytest.raises(ipyhlo.CompileError, match=r"v: f32\[2\] has another type here.* TypeError"):
+        ipyhlo.code_xla(lambda v: jax.lax.sin(v))(ramp(2)).execute(jnp.arange(2))
 
 
 def test_the_arguments_may_come_as_in_the_call_or_as_bare_arrays():

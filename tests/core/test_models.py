@@ -55,8 +55,9 @@ def test_an_nnx_step_keeps_its_backward_pass_update_and_donation(nnx, trainer):
     assert_same(run.execute(), first)  # though the real call has used up the arrays
     assert_same(run.execute(model, optimizer, x**2), step(model, optimizer, x**2), **CLOSE)
 
+    assert_same(run.execute(model, optimizer, x.astype(int)), step(model, optimizer, x.astype(int)), **CLOSE)
     with pytest.raises(ipyhlo.CompileError, match="x must have dtype"):
-        run.execute(model, optimizer, x.astype(int))
+        run.execute(model, optimizer, x * 1j)
     model.eval()
     with pytest.raises(ipyhlo.CompileError, match="static"):
         run.execute(model, optimizer, x)
@@ -147,6 +148,8 @@ def test_an_equinox_step_keeps_its_donation_and_returns_a_model(donate):
     expected = step(model, state, x, 2)
     for result in results:
         assert eqx.tree_equal(result, expected, **CLOSE)
+    model, state, whole = *expected[:2], ramp(6, 4).astype(int)
+    assert eqx.tree_equal(run.execute(model, state, whole, 2), step(model, state, whole, 2), **CLOSE)
 
 
 def test_equinox_swaps_no_arguments_that_were_one_array_in_the_trace():

@@ -110,7 +110,7 @@ class DumpFolder(Program):
         return f"{self.name}/"
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return run({})  # which refuses
+        return run(self, {})  # which refuses
 
     def module(self, wanted: str) -> Module:
         if not wanted:

@@ -15,6 +15,7 @@ import numpy as np
 from ipyhlo.jax_private import jaxprs, staging
 from ipyhlo.tracing import callee, flat, jitted, keras_steps, variables, wrapped
 from ipyhlo.tracing.callee import Call
+from ipyhlo.tracing.retracer import Retracer
 from ipyhlo.tracing.signature import Argument, Signature, flattened
 from ipyhlo.tracing.state import State
 from ipyhlo.tracing.traced import TracedProgram
@@ -55,19 +56,28 @@ def _trace_plain(name: str, call: Call) -> TracedProgram:
         state = State({name: call.function})
     with state.guarded():
         traced = _trace_as_jit_would(call)
-    return TracedProgram(name, traced, arrays, signature=Signature(call.arguments), state=state)
+    tree = jax.tree.structure((call.args, call.kwargs))
+
+    def trace_with(others: list[Any]) -> Any:
+        return _trace_afresh(Call(call.function, *tree.unflatten(others)))
+
+    retracer = Retracer(arrays, trace_with, {name: call.function})
+    return TracedProgram(name, traced, arrays, signature=Signature(call.arguments), state=state, retracer=retracer)
+
+
+def _trace_afresh(call: Call) -> Any:
+    @functools.wraps(call.function)
+    def afresh(*args: Any, **kwargs: Any) -> Any:
+        return call.function(*args, **kwargs)
+
+    return jax.jit(afresh).trace(*call.args, **call.kwargs)
 
 
 def _trace_as_jit_would(call: Call) -> Any:
     """Share jit's own trace, so that even the stack frames in the HLO are the same, unless that trace is stale."""
     function = call.function
-
-    @functools.wraps(function)
-    def afresh(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
     if not inspect.isfunction(function) or sys.getprofile():  # jit needs to hash it and to refer to it weakly
-        return jax.jit(afresh).trace(*call.args, **call.kwargs)
+        return _trace_afresh(call)
 
     # JAX does not say whether a trace came from its cache, so we watch for the function to start.
     def notice(frame: FrameType, *_: object) -> None:
@@ -82,7 +92,7 @@ def _trace_as_jit_would(call: Call) -> Any:
         sys.setprofile(None)
     if not was_cached:
         return shared
-    fresh = jax.jit(afresh).trace(*call.args, **call.kwargs)  # a global that the function reads may have changed
+    fresh = _trace_afresh(call)  # a global that the function reads may have changed
     return shared if _is_same_trace(shared.jaxpr, fresh.jaxpr) else fresh
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import jax
 
 from ipyhlo.tracing import variables
+from ipyhlo.tracing.retracer import Retracer
 from ipyhlo.tracing.signature import Argument, Signature, flattened
 from ipyhlo.tracing.state import State, barred_if_at_risk
 from ipyhlo.tracing.traced import Outcome, TracedProgram
@@ -35,13 +36,16 @@ def trace(name: str, body: Body, arguments: Sequence[Argument]) -> TracedProgram
     leaves = [leaf for argument in arguments for _, leaf in flattened(argument.value)[0]]
     for _ in range(2):  # a Keras model may make its variables during its first call
         own = variables.keras_variables(leaves)
-        program = _trace(name, body, arguments, own, State(roots))
+        program = _trace(name, body, arguments, own, roots)
         if len(variables.keras_variables(leaves)) == len(own):
             break
     return program
 
 
-def _trace(name: str, body: Body, arguments: Sequence[Argument], own: list[Any], state: State) -> TracedProgram:
+def _trace(
+    name: str, body: Body, arguments: Sequence[Argument], own: list[Any], roots: dict[str, Any]
+) -> TracedProgram:
+    state = State(roots)
     in_reach = variables.keras_objects(state.objects)
     everything = [*arguments, *(Argument(variable.path, variable.value, is_optional=True) for variable in own)]
     signature = Signature(everything)
@@ -58,11 +62,15 @@ def _trace(name: str, body: Body, arguments: Sequence[Argument], own: list[Any],
         written |= copier.written()
         return Outcome(returned, written) if written else returned
 
+    def trace_with(others: list[Any]) -> Any:
+        afresh = _disguised(lambda *tracers: function(*tracers), body, signature.names)  # jit has no trace of it yet
+        return jax.jit(afresh).trace(*others)
+
     with state.guarded():
-        traced = jax.jit(_disguised(function, body, signature.names)).trace(*arrays)
+        traced = trace_with(arrays)
     if in_reach:
         variables.initialize_new_keras_variables()
-    return TracedProgram(name, traced, arrays, signature.names, signature, state=state)
+    return TracedProgram(name, traced, arrays, signature.names, signature, state, Retracer(arrays, trace_with, roots))
 
 
 class _Copier:

@@ -9,6 +9,7 @@ import jax
 
 from ipyhlo.jax_private import staging
 from ipyhlo.tracing.callee import Call
+from ipyhlo.tracing.retracer import Retracer
 from ipyhlo.tracing.signature import Argument, Signature
 from ipyhlo.tracing.state import State
 from ipyhlo.tracing.traced import TracedProgram
@@ -18,11 +19,20 @@ def trace(name: str, call: Call) -> TracedProgram:
     state = State({name: call.function} | {argument.name: argument.value for argument in call.arguments})
     with state.guarded():
         traced = call.function.trace(*call.args, **call.kwargs)
-    return TracedProgram(name, traced, dynamic_leaves(call), signature=signature(call), state=state)
+    again = retracer(call)
+    return TracedProgram(name, traced, again.arrays, signature=signature(call), state=state, retracer=again)
 
 
-def dynamic_leaves(call: Call) -> list[Any]:
-    return jax.tree.leaves([argument.value for argument, is_static in _marked(call) if not is_static])
+def retracer(call: Call) -> Retracer:
+    marked = _marked(call)
+    arrays, tree = jax.tree.flatten([None if is_static else argument.value for argument, is_static in marked])
+
+    def trace_with(others: list[Any]) -> Any:
+        values = [old.value if is_static else new for (old, is_static), new in zip(marked, tree.unflatten(others))]
+        count = len(call.args)
+        return call.function.trace(*values[:count], **dict(zip(sorted(call.kwargs), values[count:])))
+
+    return Retracer(arrays, trace_with, {"": call.function})
 
 
 def signature(call: Call) -> Signature:

@@ -20,8 +20,8 @@ from ipyhlo.tracing import registered
 from ipyhlo.tracing.values import Value, kept
 from ipyhlo.worker.plugins import Plugins
 
-# Runs the compiled program, with these arrays in place of the traced ones.
-Runner = Callable[[Mapping[Value, Any]], Sequence[np.ndarray]]
+# Compiles a program and runs it, with these arrays in place of the traced ones.
+Runner = Callable[["Program", Mapping[Value, Any]], Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,10 @@ class Program:
         """What the program returns for these arguments, or with none, for those that it was traced with."""
         with config.restored(self.config):
             given = self.bind(args, kwargs) if args or kwargs else {}
-        return self.result(run(given))
+        return self.result_for(run, given)
+
+    def result_for(self, run: Runner, given: Mapping[Value, Any]) -> Any:
+        return self.result(run(self, given))
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
         """IR has only a row of arrays."""
@@ -109,8 +112,11 @@ class Program:
         if len(arrays) != len(self.parameters):
             raise CompileError(f"{self.title} takes {len(self.parameters)} arrays, not {len(arrays)}.")
         for parameter, array in zip(self.parameters, arrays):
-            parameter.check(array, may_cast=True)
+            parameter.check(array)
         return dict(zip(self.parameters, arrays))
+
+    def check(self, at: int, given: Any) -> None:
+        self.parameters[at].check(given)
 
     def result(self, outputs: Sequence[np.ndarray]) -> Any:
         """The program's outputs in the form that its author would expect."""

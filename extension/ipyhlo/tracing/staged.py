@@ -39,13 +39,10 @@ def load(source: Any) -> Program | None:
 def bound(program: Program, tree: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
     """`tree` is the structure of the staged call's arguments and keywords."""
 
-    def check(at: int, array: Any) -> None:
-        program.parameters[at].check(array, may_cast=True)
-
     positional, keywords = tree.unflatten(program.parameters)
     named = [*((f"args[{at}]", info) for at, info in enumerate(positional)), *sorted(keywords.items())]
     signature = Signature([Argument(name, info, is_parameter=lambda _: True) for name, info in named])
-    return {program.parameters[at]: array for at, array in signature.bind(args, kwargs, check).items()}
+    return {program.parameters[at]: array for at, array in signature.bind(args, kwargs, program.check).items()}
 
 
 class _Traced(TracedProgram):
@@ -108,8 +105,8 @@ class _WrappedLowered(_Lowered):
         used = [value for value in self._lowering.inputs if value.array is None]
         if all(map(is_array, args)) and not kwargs and len(args) in (0, len(used)) and self._takes_containers:
             for parameter, array in zip(used, args):
-                parameter.check(array, may_cast=True)
-            return Program.result(self, run(dict(zip(used, args))))
+                parameter.check(array)
+            return Program.result(self, run(self, dict(zip(used, args))))
         wrapper = copy.copy(self._wrapper)
         object.__setattr__(wrapper, "lowered", types.SimpleNamespace(compile=lambda *_, **__: executable))
         args, kwargs = variables.cloned((args, dict(kwargs)))

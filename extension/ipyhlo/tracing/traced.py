@@ -14,13 +14,14 @@ import numpy as np
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.jax_private import jaxprs, staging
+from ipyhlo.jax_private import config, jaxprs, staging
 from ipyhlo.options.table import STAGES, Options
 from ipyhlo.tracing import limits
-from ipyhlo.tracing.program import Lowering, Program, default_platform, lowering_of, outputs_of, unflattened
+from ipyhlo.tracing.program import Lowering, Program, Runner, default_platform, lowering_of, outputs_of, unflattened
+from ipyhlo.tracing.retracer import Retracer
 from ipyhlo.tracing.signature import Signature
 from ipyhlo.tracing.state import State
-from ipyhlo.tracing.values import Value, have_same_bytes, is_key, kept
+from ipyhlo.tracing.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept
 
 _MOST_SAVED_BYTES = 256 << 20  # of donated arguments, which the user's next real call will delete
 
@@ -43,9 +44,10 @@ class TracedProgram(Program):
         names: Sequence[str] = (),
         signature: Signature | None = None,
         state: State | None = None,
+        retracer: Retracer | None = None,
     ) -> None:
         """`state` is what guarded the trace."""
-        self._traced, self._signature = traced, signature
+        self._traced, self._signature, self._retracer = traced, signature, retracer
         self._lowered: list[Any] = []  # while these live, jax.jit reuses them
         captured = jaxprs.captured_arrays(traced.jaxpr)
         self._views = [(array, kept(array)) for array in captured if isinstance(array, np.ndarray)]  # of the user's own
@@ -131,18 +133,40 @@ class TracedProgram(Program):
             return super().bind(args, kwargs)
         return {self.parameters[at]: array for at, array in self._signature.bind(args, kwargs, self.check).items()}
 
-    def check(self, at: int, given: Any) -> None:
-        parameter = self.parameters[at]
-        parameter.check(given, may_cast=False)
-        is_weak = type(given) in (int, float, complex) or bool(getattr(given, "weak_type", False))
-        if is_weak != parameter.weak and self._promotes(parameter.dtype):
-            cure = (
-                "a Python number" if parameter.weak else f"an array, such as jnp.asarray(..., {str(parameter.dtype)!r})"
+    def result_for(self, run: Runner, given: Mapping[Value, Any]) -> Any:
+        """As jit does, trace again for other types. A cast would not do: x + 1 wraps in int8, and not in int32."""
+        with config.restored(self.config):
+            retyped = {value: array for value, array in given.items() if self._has_other_type(value, array)}
+            if not retyped or self._retracer is None:
+                return super().result_for(run, given)
+            arrays = [given.get(value, value.array) for value in self.parameters]
+            names = [value.name for value in self.parameters]
+            program = TracedProgram(self.name, self._retraced(self._retracer, retyped), arrays, names)
+        return program.result_for(run, {})
+
+    def _has_other_type(self, parameter: Value, array: Any) -> bool:
+        if is_key(parameter) or is_key(array):
+            return False
+        is_other_weakness = is_weak(array) != parameter.weak
+        return dtype_of(array) != parameter.dtype or (is_other_weakness and self._promotes(parameter.dtype))
+
+    def _retraced(self, retracer: Retracer, retyped: Mapping[Value, Any]) -> Any:
+        first = next(iter(retyped))
+        refusal = f"{first} has another type here, for which the code must be traced again"
+        try:
+            is_unchanged = self._is_same_as(retracer.trace({}))
+            traced = retracer.trace(
+                {at: retyped[value] for at, value in enumerate(self.parameters) if value in retyped}
             )
-            raise CompileError(
-                f"{parameter.name} was traced {'with' if parameter.weak else 'without'} a weak type, and that decides "
-                f"how this program promotes it. Pass {cure}, or trace again."
-            )
+        except Exception as error:
+            raise CompileError(f"{refusal}, and that fails. Cast it. {type(error).__name__}: {error}") from None
+        if not is_unchanged:
+            raise CompileError(f"{refusal}, but what it reads has changed since this run. Cast it, or make a new run.")
+        return traced
+
+    def _is_same_as(self, traced: Any) -> bool:
+        ours, theirs = (jaxprs.captured_arrays(each.jaxpr) for each in (self.traced, traced))
+        return str(self._traced.jaxpr) == str(traced.jaxpr) and all(map(have_same_bytes, ours, theirs))
 
     def _promotes(self, dtype: Any) -> bool:
         """Weakness matters only where a value may meet another type of its own kind."""

@@ -24,6 +24,14 @@ def is_key(value: object) -> bool:
     return jax.dtypes.issubdtype(getattr(value, "dtype", np.float32), jax.dtypes.prng_key)
 
 
+def dtype_of(value: Any) -> Any:
+    return value.dtype if is_key(value) else jax.dtypes.result_type(value)
+
+
+def is_weak(value: object) -> bool:
+    return type(value) in (int, float, complex) or bool(getattr(value, "weak_type", False))
+
+
 def kept(array: Any) -> Any:
     """A run never changes, so it copies what could."""
     if isinstance(array, jax.ShapeDtypeStruct):
@@ -72,16 +80,16 @@ class Value:
             return np.asarray(jax.random.key_data(array))
         return np.asarray(array) if is_key(self) else np.asarray(array, dtype=self.dtype)
 
-    def check(self, given: Any, may_cast: bool) -> None:
-        """Refuse what jit would compile another program for. With `may_cast`, allow a cast that loses nothing."""
+    def check(self, given: Any) -> None:
+        """Refuse another shape, and another dtype unless this one holds the values exactly."""
         if not is_array(given) and not isinstance(given, _NUMBERS):
             raise CompileError(f"{self.name} must be an array, {self.type}, not a {type(given).__name__}.")
         if is_key(given) and not is_key(self) and self.dtype == np.uint32:
             given = jax.random.key_data(given)
         if np.shape(given) != self.shape:
             raise CompileError(f"{self.name} must have shape {self.shape}, not {np.shape(given)}.")
-        dtype = given.dtype if is_key(given) else jax.dtypes.result_type(given)
-        if self.dtype == dtype or (may_cast and self._holds_exactly(given)):
+        dtype = dtype_of(given)
+        if self.dtype == dtype or self._holds_exactly(given):
             return
         raise CompileError(
             f"{self.name} must have dtype {self.dtype}, not {dtype}, for which jit compiles another program. "

@@ -66,9 +66,9 @@ def trace(name: str, call: Call, intercept: Interception, named: Sequence[Argume
     if not found:
         raise CompileError(f"{name} returned without calling jax.jit, so it compiles nothing to show.")
     inner, traced = found
-    arrays = jitted.dynamic_leaves(inner)
-    names = _names(arrays, jitted.signature(inner).names, [*call.arguments, *named])
-    program = _WrappedProgram(name, traced, arrays, names, state=state)
+    retracer = jitted.retracer(inner)
+    names = _names(retracer.arrays, jitted.signature(inner).names, [*call.arguments, *named])
+    program = _WrappedProgram(name, traced, retracer.arrays, names, state=state, retracer=retracer)
     program.outer, program.inner, program.intercept = _cloned(call), jitted.signature(inner), intercept
     return program
 
@@ -96,7 +96,7 @@ def _with_placeholders(call: Call) -> tuple[Call, dict[int, Any]]:
     return _mapped(call, placeholder) if callee.is_equinox(call.function) else call, abstract
 
 
-def _names(arrays: list[Any], fallbacks: list[str], arguments: list[Argument]) -> list[str]:
+def _names(arrays: Sequence[Any], fallbacks: list[str], arguments: list[Argument]) -> list[str]:
     """The inner function's own names are the library's, so we look for each array among the user's arguments."""
     known: dict[int, list[str]] = {}
     for argument in arguments:
@@ -113,13 +113,13 @@ class _WrappedProgram(TracedProgram):
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         def stand_in(inner: Call) -> Any:
             if not args and not kwargs:
-                return self.result(run({}))
+                return self.result_for(run, {})
             try:
                 given = self.inner.bind_exactly([argument.value for argument in inner.arguments], self.check)
             except CompileError:
                 self._name_the_difference(args, kwargs)
                 raise
-            return self.result(run({self.parameters[at]: array for at, array in given.items()}))
+            return self.result_for(run, {self.parameters[at]: array for at, array in given.items()})
 
         with config.restored(self.config):
             call = _cloned(self._with(args, kwargs) if args or kwargs else self.outer)
