@@ -69,6 +69,13 @@ def test_the_guarded_pattern_still_turns_a_slice_update_into_plain_ops():
     assert "stablehlo.scatter" in final_counts(run.with_options(excluded_passes="scatter_to_dynamic_update_slice"))
 
 
+def test_guarded_patterns_still_turn_a_regular_gather_into_a_slice():
+    run = ipyhlo.code_hlo(lambda x: x[jnp.arange(3) * 2 + 1])(ramp(8))
+    assert final_counts(run).keys() & {"stablehlo.gather", "stablehlo.slice"} == {"stablehlo.slice"}
+    for name in ("compare_op_canon", "gather_op_canon"):
+        assert "stablehlo.gather" in final_counts(run.with_options(excluded_passes=name))
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x: x.at[1:3, 2:4].set(0.0), lambda x: jax.lax.dynamic_slice(x[0, 0], (), ()) + 1],

@@ -45,6 +45,8 @@ class Comparison:
         for stage in (*_COMPARED, "llvm"):
             if stage == "jaxpr" and (self._types[0] != self._types[1] or self._captured):
                 return stage if self._has(stage) else "stablehlo"
+            if stage == "stablehlo" and self._differ_in_filling_only:
+                continue
             if self._has(stage) and (stage != "llvm" or self._flags_differ) and self._differ(*self._finals(stage)):
                 return stage
             if stage == "hlo" and self._folded:
@@ -112,7 +114,7 @@ class Comparison:
     @functools.cached_property
     def _folded(self) -> list[str]:
         """The constants that differ in two final HLOs which read the same."""
-        if not all(self._finals("hlo")) or self._differ(*self._finals("hlo")):
+        if self._lacks_constants or not all(self._finals("hlo")) or self._differ(*self._finals("hlo")):
             return []
         return list(itertools.islice(constants.in_executable(*self._pair), _MOST_CONSTANTS))
 
@@ -173,20 +175,27 @@ class Comparison:
         elif self.stage == "stablehlo" and self._differ(*(c.stage("stablehlo").initial for c in self._pair)):
             yield f"The difference is already in the lowering{self._acquittal}."
             first, second = (c.stage("stablehlo").initial for c in self._pair)
-            if first and second and not self._captured:
+            if first and second and not self._captured and not self._lacks_constants:
                 yield from itertools.islice(constants.in_module(first.listing, second.listing), _MOST_CONSTANTS)
             yield from self._expansions()
         elif not self._captured:
             yield f"They part in the {self.stage} stage, at {self._first_unshared_pass(self.stage)}."
 
     @property
+    def _lacks_constants(self) -> bool:
+        """XLA's parser fills in a constant that was printed as {...}, on jax 0.10 with other values each time."""
+        return any(c.program.may_lack_constants for c in self._pair)
+
+    @property
     def _hides_constants(self) -> bool:
         final = self._finals("hlo")[0]
-        return (
-            any(c.program.may_lack_constants for c in self._pair)
-            and final is not None
-            and constants.ELIDED in final.abridged
-        )
+        return self._lacks_constants and final is not None and constants.ELIDED in final.abridged
+
+    @property
+    def _differ_in_filling_only(self) -> bool:
+        if not self._lacks_constants or not all(self._finals("stablehlo")) or self.op_counts("stablehlo"):
+            return False
+        return self._hides_constants and not self._differ(*self._finals("hlo"))
 
     @property
     def _acquittal(self) -> str:

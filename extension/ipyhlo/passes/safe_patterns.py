@@ -10,7 +10,7 @@ from ipyhlo.worker.guards import GUARDS
 
 _WRONG = """
     abs_positive_simplify binop_const_simplify broadcast_reduce clamp_iota_const_simplify compare_ext
-    compare_iota_const_simplify compare_negate_const_simplify compare_op_canon compare_subtract_const_simplify
+    compare_iota_const_simplify compare_negate_const_simplify compare_subtract_const_simplify
     convert_binop_convert_max convert_binop_convert_min convert_convert_float convert_convert_int convert_iota_simplify
     divide_divide_simplify divide_negated_operands_simplify dus_dus dus_dus_concat dus_dynamic_slice_simplify
     dus_slice_simplify dus_to_i32 dynamic_slice_dynamic_slice dynamic_slice_elementwise

@@ -21,13 +21,14 @@ from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
 from ipyhlo.passes.pipeline import Pass, pattern_name
 from ipyhlo.worker import opaque
-from ipyhlo.worker.guards import GUARDS
+from ipyhlo.worker.guards import Guards
 
 NOT_INSTALLED = (
     "Enzyme is not installed. With Python 3.11 to 3.13, on Linux x86-64 or (untried) macOS arm64, run "
     "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
 )
 _DROPPED_BY_REACTANT = ("associative_binary_op_reordering", "convert_mul_convert")
+_MOST_TURNS = 4  # each costs two runs of Enzyme
 _unknown_ops: set[str] = set()  # learned from Enzyme's parser
 
 
@@ -165,16 +166,19 @@ class Input:
         self._text = jaxlib_private.printed(module).decode()
 
     def run(self, step: Pass) -> tuple[Any, float]:
-        """A guarded pattern runs alone, between two rounds of the others, which first fold what its guard reads."""
+        """Guarded patterns take turns with the others, which fold what the guards read."""
         start = time.perf_counter()
-        guarded = [pattern for pattern in step.patterns if pattern_name(pattern) in step.guarded]
+        guarded = tuple(pattern for pattern in step.patterns if pattern_name(pattern) in step.guarded)
         others = dataclasses.replace(step, patterns=tuple(p for p in step.patterns if p not in guarded))
         module = self.after(others)
-        for pattern in guarded:
-            guard = GUARDS[pattern_name(pattern)]
-            if opaque.find_ops(module, guard.is_admitted):
-                module = Input(module, guard.is_refused).after(dataclasses.replace(step, patterns=(pattern,)))
-                module = Input(module).after(others)
+        guards = Guards(map(pattern_name, guarded))
+        for _ in range(_MOST_TURNS if guarded else 0):
+            if not (admitted := len(opaque.find_ops(module, guards.admit))):
+                break
+            module = Input(module, guards.refuse).after(dataclasses.replace(step, patterns=guarded))
+            if len(opaque.find_ops(module, guards.admit)) == admitted:
+                break
+            module = Input(module).after(others)
         return module, time.perf_counter() - start
 
     def after(self, step: Pass) -> Any:

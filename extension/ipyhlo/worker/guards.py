@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,18 @@ class Guard:
     op: str  # what the pattern rewrites
     is_right_on: Callable[[Any], bool]
 
-    def is_admitted(self, op: Any) -> bool:
-        return op.name == self.op and self.is_right_on(op)
 
-    def is_refused(self, op: Any) -> bool:
-        return op.name == self.op and not self.is_right_on(op)
+class Guards:
+    """Those of some patterns, which run together."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._tests = {GUARDS[name].op: GUARDS[name].is_right_on for name in patterns}
+
+    def admit(self, op: Any) -> bool:
+        return op.name in self._tests and self._tests[op.name](op)
+
+    def refuse(self, op: Any) -> bool:
+        return op.name in self._tests and not self._tests[op.name](op)
 
 
 def _writes_one_window_in_bounds(scatter: Any) -> bool:
@@ -38,4 +45,21 @@ def _writes_one_window_in_bounds(scatter: Any) -> bool:
     return 0 <= starts[0] <= min(room, default=0)
 
 
-GUARDS = {"scatter_to_dynamic_update_slice": Guard("stablehlo.scatter", _writes_one_window_in_bounds)}
+def _has_plain_indices(gather: Any) -> bool:
+    """Enzyme evaluates any arithmetic in the indices, and can read out of bounds as it does."""
+    maker = gather.operands[1].owner
+    while getattr(maker, "name", "") in ("stablehlo.reshape", "stablehlo.broadcast_in_dim"):
+        maker = maker.operands[0].owner
+    return getattr(maker, "name", "") in ("stablehlo.constant", "stablehlo.iota")
+
+
+def _compares_constants(compare: Any) -> bool:
+    """On other operands, the pattern trusts an analysis that takes a complement for positive."""
+    return all(getattr(operand.owner, "name", "") == "stablehlo.constant" for operand in compare.operands)
+
+
+GUARDS = {
+    "compare_op_canon": Guard("stablehlo.compare", _compares_constants),
+    "scatter_to_dynamic_update_slice": Guard("stablehlo.scatter", _writes_one_window_in_bounds),
+    "gather_op_canon": Guard("stablehlo.gather", _has_plain_indices),
+}

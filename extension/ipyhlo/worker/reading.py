@@ -73,7 +73,7 @@ def _is_elided(raw: bytes, is_hlo: bool) -> bool:
 def _unrunnable(raw: bytes, text: str, main: Any, is_hlo: bool, stated: dict[str, str]) -> str:
     if _is_elided(raw, is_hlo):
         return (
-            "its large constants were elided as {...} when it was printed, and would silently be zeros. Print it again "
+            "its large constants were elided as {...} when it was printed, so their values are unknown. Print it again "
             "in full; for a dump, add --xla_dump_large_constants."
         )
     if re.search(r"xla_(ffi_)?(partitioned_)?python_\w+_callback", text):
