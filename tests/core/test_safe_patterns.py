@@ -76,6 +76,12 @@ def test_guarded_patterns_still_turn_a_regular_gather_into_a_slice():
         assert "stablehlo.gather" in final_counts(run.with_options(excluded_passes=name))
 
 
+def test_the_guarded_pattern_still_merges_two_pads():
+    run = ipyhlo.code_hlo(lambda x, y: jnp.pad(x, (0, 3)) + jnp.pad(y, (1, 3)))(ramp(6), -ramp(5))
+    assert "stablehlo.add %0, %arg0 : tensor<6xf32>" in run.text()
+    assert "tensor<6xf32>\n" not in run.with_options(excluded_passes="add_pad_pad_to_concat").text()
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x: x.at[1:3, 2:4].set(0.0), lambda x: jax.lax.dynamic_slice(x[0, 0], (), ()) + 1],

@@ -128,6 +128,16 @@ def pad(w, v):
     return f"lax.pad({v}, {w.pick(f'jnp.zeros((), {v.dtype!r})', w.array((), v.dtype))}, {widths})"
 
 
+@form(3)
+def mostly_padding(w, v):
+    axis = w.randrange(v.rank)
+    size, kept = v.shape[axis], w.randint(1, 2)
+    low = w.randint(0, max(size - kept, 0))
+    widths = _with(((0, 0),) * v.rank, axis, (low, size - kept - low))
+    padded = f"jnp.pad({v}[{':, ' * axis}:{kept}], {widths}, constant_values={w.scalar(v.dtype)})"
+    return f"{padded} {w.pick('*', '*', '+', '-')} {w.like(v)}"
+
+
 @form(8)
 def concatenate(w, v):
     axis = w.randrange(v.rank)
@@ -136,7 +146,8 @@ def concatenate(w, v):
     def part():
         other = w.array(_with(v.shape, axis, w.randint(1, 3)), v.dtype)
         at = w.randrange(size)
-        return str(w.pick(v, other, other, f"{v}[{before}{_range(w, size)}]", f"{v}[{before}{at}:{at + 1}]"))
+        one = f"{v}[{before}{at}:{at + 1}]"
+        return str(w.pick(v, other, other, f"{v}[{before}{_range(w, size)}]", one, f"{one}.repeat(2, {axis})"))
 
     if w.chance(0.25):
         rows = [f"{v}[{before}{w.randrange(size)}]" for _ in range(w.randint(2, 3))]

@@ -10,7 +10,7 @@ from ipyhlo.worker.guards import GUARDS
 
 _WRONG = """
     abs_positive_simplify binop_const_simplify broadcast_reduce clamp_iota_const_simplify compare_ext
-    compare_iota_const_simplify compare_negate_const_simplify compare_subtract_const_simplify
+    compare_iota_const_simplify compare_negate_const_simplify compare_subtract_const_simplify concat_broadcast_slice
     convert_binop_convert_max convert_binop_convert_min convert_convert_float convert_convert_int convert_iota_simplify
     divide_divide_simplify divide_negated_operands_simplify dus_dus dus_dus_concat dus_dynamic_slice_simplify
     dus_slice_simplify dus_to_i32 dynamic_slice_dynamic_slice dynamic_slice_elementwise
@@ -27,9 +27,9 @@ _FAILING = """
 """
 # These go wrong only where the result without them has a NaN or an infinity.
 _NEED_NO_NAN_OR_ALL_FINITE = """
-    associative_common_mul_op_reordering common_compare_expression_rewrite compare_select_simplify div_zero_pad
-    dot_general_add_distributive_simplify dot_general_simplify dot_general_subtract_distributive_simplify mul_zero_pad
-    not_compare pad_dot_general scatter_multiply_simplify
+    associative_common_mul_op_reordering binop_pad_to_concat_mul common_compare_expression_rewrite
+    compare_select_simplify div_zero_pad dot_general_add_distributive_simplify dot_general_simplify
+    dot_general_subtract_distributive_simplify mul_zero_pad not_compare pad_dot_general scatter_multiply_simplify
 """
 _NEED_NO_NAN = """
     no_nan_add_sub_simplify no_nan_compare_abs no_nan_compare_simplify no_nan_mul_simplify no_nan_self_sub_simplify

@@ -58,7 +58,14 @@ def _compares_constants(compare: Any) -> bool:
     return all(getattr(operand.owner, "name", "") == "stablehlo.constant" for operand in compare.operands)
 
 
+def _adds_edge_pads(add: Any) -> bool:
+    """The pattern overlooks interior padding on the axes along which it does not join."""
+    pads = [operand.owner for operand in add.operands]
+    return all(getattr(pad, "name", "") == "stablehlo.pad" and not any(pad.interior_padding) for pad in pads)
+
+
 GUARDS = {
+    "add_pad_pad_to_concat": Guard("stablehlo.add", _adds_edge_pads),
     "compare_op_canon": Guard("stablehlo.compare", _compares_constants),
     "scatter_to_dynamic_update_slice": Guard("stablehlo.scatter", _writes_one_window_in_bounds),
     "gather_op_canon": Guard("stablehlo.gather", _has_plain_indices),
