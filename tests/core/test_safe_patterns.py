@@ -83,6 +83,36 @@ def test_the_guarded_pattern_still_merges_two_pads():
 
 
 @pytest.mark.parametrize(
+    "product",
+    [
+        "x[3] * (jnp.arange(4) == 1)",
+        "x[3] * (jax.nn.one_hot(1, 4) != 0)",
+        "x * jax.nn.one_hot(jnp.arange(4), 4)",
+        "x * ~jnp.eye(4, dtype=bool)",
+        "x.ravel() * jnp.tri(4).ravel()",
+        "x * (x > 0).astype('float32').T",
+        "x * jnp.concatenate([x[:2] > 0, x[2:] > 9])",
+        "jnp.einsum('ij,ij->i', x, jnp.eye(4))",
+        "jax.grad(lambda y: (jnp.eye(4) * y * x).sum())(x)",
+        "lax.fori_loop(0, 2, lambda i, y: y * (jnp.arange(4) == i), x[3])",
+    ],
+)
+def test_a_mask_drops_the_nans_that_it_drops_under_jit(product):
+    x = jnp.arange(16.0).reshape(4, 4).at[:, 3].set(jnp.nan).at[3, 0].set(jnp.inf)
+    assert oracle.outcome(eval(f"lambda x: {product}", dict(generator.GLOBALS)), [x]) == ("right", "")
+
+
+def test_only_a_mask_in_a_product_is_spared():
+    run = ipyhlo.code_hlo(lambda x: x.T.T * jnp.tri(4) + jnp.arange(4.0))(ramp(4, 4))
+    assert final_counts(run)["stablehlo.compare"] == 1
+    assert not final_counts(run).keys() & {"stablehlo.transpose", "stablehlo.custom_call"}
+    [step] = (step for step in run.steps() if step.name == "enzyme-hlo-patterns")
+    assert step.rewrites()[-1].after == step.after
+    assert "stablehlo.compare" not in final_counts(run.with_options(safe_patterns=False))
+    assert "stablehlo.compare" not in final_counts(ipyhlo.code_hlo(lambda x: x + jnp.tri(4))(ramp(4, 4)))
+
+
+@pytest.mark.parametrize(
     "function",
     [lambda x: x.at[1:3, 2:4].set(0.0), lambda x: jax.lax.dynamic_slice(x[0, 0], (), ()) + 1],
     ids=["a window with two starts", "a slice of a scalar"],

@@ -309,6 +309,17 @@ def where(w, v):
     return w.pick(*[f"jnp.where({condition}, {first}, {second})"] * 6, condition)
 
 
+@form(4)
+def masked(w, v):
+    """Under jax.jit, whether the mask drops a NaN hangs on how it is written."""
+    axis = w.randrange(v.rank)
+    one_hot = f"jax.nn.one_hot({w.integer(w.randint(0, 2))}, {v.shape[-1]})"
+    square = f"jnp.{w.pick('eye', 'tri')}({v.shape[axis]}, {v.shape[-1]}, {w.randint(-1, 1)})"
+    mask = w.pick(*[_condition(w, v)] * 4, f"(jnp.arange({v.shape[-1]}) < {w.integer(2)})", one_hot, square)
+    mask = w.pick(*[mask] * 4, f"{mask}.astype({v.dtype!r})", f"{mask}.T", f"{mask}[::-1]", f"({mask} == 0)")
+    return " * ".join(w.sample([str(v), mask], 2))
+
+
 @form(7)
 def twins(w, v):
     """The same statement on two operands, and then both results together."""

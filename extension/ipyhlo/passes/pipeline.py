@@ -22,6 +22,7 @@ class Pass:
     engine: str = "jaxlib"  # jaxlib, enzyme, patterns (Enzyme's) or python
     patterns: tuple[str, ...] = ()  # each with its benefit and parameters: "pad_simplify<16>(1024)"
     guarded: frozenset[str] = frozenset()  # its patterns, or itself, that see only the ops which they are right on
+    spares_masks: bool = False  # whether its patterns are kept from products with a Boolean mask
     pickled: bytes = b""  # a Python pass's function
     group: str = ""  # the named pipeline that it was expanded from
 

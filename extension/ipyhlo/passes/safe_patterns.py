@@ -47,7 +47,8 @@ def applied(step: Pass, options: Options) -> Pass:
     if options.all_finite:
         left_out.difference_update(_NEED_ALL_FINITE.split())
     kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in left_out)
-    return dataclasses.replace(step, patterns=kept, guarded=frozenset(map(pattern_name, kept)) & frozenset(GUARDS))
+    with_guards = frozenset(map(pattern_name, kept)) & frozenset(GUARDS)
+    return dataclasses.replace(step, patterns=kept, guarded=with_guards, spares_masks=True)
 
 
 def guarded(step: Pass) -> Pass:

@@ -20,7 +20,7 @@ from jaxlib.mlir import ir
 from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
 from ipyhlo.passes.pipeline import Pass, pattern_name
-from ipyhlo.worker import opaque
+from ipyhlo.worker import masks, opaque
 from ipyhlo.worker.guards import Guards
 
 NOT_INSTALLED = (
@@ -165,6 +165,13 @@ class Input:
             self._hidden.hide_where(unseen)
         self._text = jaxlib_private.printed(module).decode()
 
+    @classmethod
+    def of(cls, step: Pass, module: Any, unseen: Callable[[Any], bool] | None = None) -> Input:
+        """Also without the ops that this pass must not see."""
+        if not step.spares_masks or not (spared := masks.in_products(module)):
+            return cls(module, unseen)
+        return cls(module, lambda op: any(result in spared for result in op.results) or bool(unseen and unseen(op)))
+
     def run(self, step: Pass) -> tuple[Any, float]:
         """Guarded patterns take turns with the others, which fold what the guards read."""
         start = time.perf_counter()
@@ -175,10 +182,10 @@ class Input:
         for _ in range(_MOST_TURNS if guarded else 0):
             if not (admitted := len(opaque.find_ops(module, guards.admit))):
                 break
-            module = Input(module, guards.refuse).after(dataclasses.replace(step, patterns=guarded))
+            module = Input.of(step, module, guards.refuse).after(dataclasses.replace(step, patterns=guarded))
             if len(opaque.find_ops(module, guards.admit)) == admitted:
                 break
-            module = Input(module).after(others)
+            module = Input.of(step, module).after(others)
         return module, time.perf_counter() - start
 
     def after(self, step: Pass) -> Any:

@@ -96,8 +96,10 @@ def run(step: Pass, before: Snapshot, max_ops: float = math.inf) -> tuple[Snapsh
         if may_grow and (ops := sizes.of_module(module, step.unrolled_trips)) > max_ops:
             raise CompileError(sizes.refusal(ops, int(max_ops)))
         if step.engine in ("enzyme", "patterns"):
-            is_guarded = step.name in step.guarded
-            module, seconds = communication.run_guarded(step, module) if is_guarded else enzyme.Input(module).run(step)
+            if step.name in step.guarded:
+                module, seconds = communication.run_guarded(step, module)
+            else:
+                module, seconds = enzyme.Input.of(step, module).run(step)
             return snapshot(module), seconds
         start = time.perf_counter()
         if step.engine == "python":
