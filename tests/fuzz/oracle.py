@@ -51,4 +51,8 @@ def outcome(function, arguments, place=list, **options):
     except ipyhlo.CompileError as error:
         return "failed", str(error)
     is_right = agree(expected, actual) or (place is sharded and agree(jax.jit(function)(*place(arguments)), actual))
-    return ("right", "") if is_right else ("wrong", f"jax.jit: {expected}\nipyhlo: {actual}")
+    if is_right:
+        return "right", ""
+    side = "as ipyhlo does, so XLA may be at fault" if agree(function(*arguments), actual) else "otherwise than ipyhlo"
+    expected, actual = (jax.tree.map(lambda array: array.tolist(), result) for result in (expected, actual))
+    return "wrong", f"jax.jit: {expected}\nipyhlo: {actual}\nWithout jit, JAX answers {side}."

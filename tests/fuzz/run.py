@@ -3,11 +3,13 @@
 import argparse
 import collections
 import functools
+import itertools
 import multiprocessing
 import os
 import random
 import sys
 import tempfile
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
@@ -18,12 +20,21 @@ from fuzz import documented, oracle
 from ipyhlo.worker import enzyme
 
 MOST_FAILING = 0.005
+BATCH = 250
+SPAWN = multiprocessing.get_context("spawn")
 
 
-def attempt(is_sharded, seed):
-    if seed % 100 == 0:
-        jax.clear_caches()
-    return oracle.of_seed(seed, is_sharded)
+def attempts(is_sharded, seeds):
+    """In a process of their own, since XLA aborts on a few programs under plain jax.jit. Those count as failed."""
+    outcomes = []
+    while len(outcomes) < len(seeds):
+        with ProcessPoolExecutor(1, SPAWN) as process:
+            try:
+                for seed in seeds[len(outcomes) :]:
+                    outcomes.append(process.submit(oracle.of_seed, seed, is_sharded).result())
+            except BrokenExecutor:
+                outcomes.append(("failed", f"Seed {seed} killed the process that ran it.\n"))
+    return outcomes
 
 
 def shows_its_fault(name):
@@ -51,19 +62,19 @@ def main():
     counts = collections.Counter()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["IPYHLO_REPRODUCERS"] = folder
-        with multiprocessing.get_context("spawn").Pool(given.jobs, maxtasksperchild=50) as pool:
-            mended = [
-                n for n, shows in zip(documented.PROGRAMS, pool.map(shows_its_fault, documented.PROGRAMS)) if not shows
-            ]
-            for name in mended:
-                print(f"The program for {name} in docs/patterns.md no longer shows a fault.", flush=True)
-            for done, (verdict, report) in enumerate(
-                pool.imap_unordered(functools.partial(attempt, given.sharded), seeds, 20), 1
-            ):
+        with ProcessPoolExecutor(given.jobs, SPAWN) as pool:
+            shown = dict(zip(documented.PROGRAMS, pool.map(shows_its_fault, documented.PROGRAMS)))
+        mended = [name for name, shows in shown.items() if not shows]
+        for name in mended:
+            print(f"The program for {name} in docs/patterns.md no longer shows a fault.", flush=True)
+        with ThreadPoolExecutor(given.jobs) as pool:
+            batches = (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))
+            outcomes = itertools.chain.from_iterable(pool.map(functools.partial(attempts, given.sharded), batches))
+            for done, (verdict, report) in enumerate(outcomes, 1):
                 counts[verdict] += 1
                 if verdict != "right":
                     print(report, flush=True)
-                if done % 250 == 0 or done == len(seeds):
+                if done % BATCH == 0 or done == len(seeds):
                     print(f"{done:,} done: {counts['wrong']} wrong, {counts['failed']} failed", flush=True)
     return bool(mended or counts["wrong"] or counts["failed"] > MOST_FAILING * len(seeds))
 
