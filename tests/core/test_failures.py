@@ -70,6 +70,18 @@ def test_a_module_that_xla_cannot_take_is_put_on_the_pass_that_made_it_and_repro
     assert run.with_options(excluded_passes=name).failure is None
 
 
+def test_a_module_that_xla_cannot_take_is_put_on_a_named_pipeline_as_a_whole():
+    def loop(x):
+        return jax.lax.fori_loop(0, 9, lambda _, y: jnp.sin(y), x)
+
+    name = "sdy-import-pipeline"  # it leaves data-flow edges, which only Shardy's export removes
+    run = ipyhlo.code_xla(loop, optimize=f"inline,{name},cse")(SHARDED)
+    again = ipyhlo.code_ir(run.failure.reproducer)
+    assert run.failure.pass_name == again.failure.pass_name == name
+    assert "data_flow_edge" in run.failure.message and "data_flow_edge" in again.failure.message
+    assert run.with_options(excluded_passes=name).failure is None
+
+
 def test_a_reproducer_keeps_the_compiler_options_and_the_settings_of_jax():
     def f(x):
         return jax.ffi.ffi_call("absent", x)(x)

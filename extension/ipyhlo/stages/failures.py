@@ -12,7 +12,7 @@ from typing import Any
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.passes.pipeline import Pass, pattern_name
-from ipyhlo.passes.plan import Plan
+from ipyhlo.passes.plan import Plan, resolve
 from ipyhlo.stages import reproducer
 from ipyhlo.stages.result import Failure, StageResult, Step
 from ipyhlo.tracing.program import Settings
@@ -55,9 +55,17 @@ def in_conversion(
 
 
 def _after_pass(failure: Failure, steps: Sequence[Step], at: int, plan: Plan, options: Options) -> Recipe:
+    """A named pipeline answers as a whole, since its passes leave ops that are meant only for its later ones."""
+    passes, first, end = plan.active, at, at + 1
+    group = passes[at].group
+    while group and first > 0 and passes[first - 1].group == group:
+        first -= 1
+    while group and end < len(passes) and passes[end].group == group:
+        end += 1
+    is_whole = group and passes[first:end] == resolve(Pass(group), options)
+    given = _for_xla(options) | _running([Pass(group)] if is_whole else passes[first:end], plan, options)
     message = f"XLA cannot take the module that this pass leaves. Switch it off to go on. {failure.message}"
-    given = _for_xla(options) | _running(plan.active[at : at + 1], plan, options)
-    return Recipe(Failure(steps[at].name, message, stage="hlo"), steps[at]._before, given)
+    return Recipe(Failure(group or steps[at].name, message, stage="hlo"), steps[first]._before, given)
 
 
 def _is_readable(snapshot: Snapshot, options: Options) -> bool:
