@@ -51,7 +51,7 @@ def in_one_go(lowered, passes):
     with module.context, mlir.ir.Location.unknown():
         for step in passes:
             if step.engine == "patterns":
-                module, _ = enzyme.Input(module).run(step)
+                module, _ = enzyme.Input(step, module).run(step)
                 continue
             if step.name == "inline":
                 mlir.inliner.inline_calls(module)

@@ -24,7 +24,7 @@ def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
         _clamp_starts(op)
     for product in _float_products(module):
         product.attributes[_OWN] = ir.UnitAttr.get()
-    module, seconds = enzyme.Input(module, _starts_at_run_time).run(step)
+    module, seconds = enzyme.Input(step, module, _starts_at_run_time).run(step)
     for product in _float_products(module):
         if _OWN in product.attributes:
             del product.attributes[_OWN]

@@ -151,8 +151,8 @@ def _stderr() -> Iterator[list[str]]:
 class Input:
     """A module in a form that Enzyme can parse. It takes the module over."""
 
-    def __init__(self, module: Any, unseen: Callable[[Any], bool] | None = None) -> None:
-        """Enzyme's passes leave alone the ops that `unseen` picks."""
+    def __init__(self, step: Pass, module: Any, unseen: Callable[[Any], bool] | None = None) -> None:
+        """Enzyme's passes leave alone the ops that `unseen` picks, and the masks that `step` spares."""
         self._module = module
         self._public = [
             op.attributes["sym_name"].value
@@ -161,16 +161,10 @@ class Input:
         ]
         self._hidden = opaque.Hidden(module)
         self._hidden.hide(_unknown_ops)
-        if unseen:
-            self._hidden.hide_where(unseen)
+        spared = masks.in_products(module) if step.spares_masks else set()
+        if spared or unseen:
+            self._hidden.hide_where(lambda op: not spared.isdisjoint(op.results) or bool(unseen and unseen(op)))
         self._text = jaxlib_private.printed(module).decode()
-
-    @classmethod
-    def of(cls, step: Pass, module: Any, unseen: Callable[[Any], bool] | None = None) -> Input:
-        """Also without the ops that this pass must not see."""
-        if not step.spares_masks or not (spared := masks.in_products(module)):
-            return cls(module, unseen)
-        return cls(module, lambda op: any(result in spared for result in op.results) or bool(unseen and unseen(op)))
 
     def run(self, step: Pass) -> tuple[Any, float]:
         """Guarded patterns take turns with the others, which fold what the guards read."""
@@ -182,10 +176,10 @@ class Input:
         for _ in range(_MOST_TURNS if guarded else 0):
             if not (admitted := len(opaque.find_ops(module, guards.admit))):
                 break
-            module = Input.of(step, module, guards.refuse).after(dataclasses.replace(step, patterns=guarded))
+            module = Input(step, module, guards.refuse).after(dataclasses.replace(step, patterns=guarded))
             if len(opaque.find_ops(module, guards.admit)) == admitted:
                 break
-            module = Input.of(step, module).after(others)
+            module = Input(step, module).after(others)
         return module, time.perf_counter() - start
 
     def after(self, step: Pass) -> Any:

@@ -99,7 +99,7 @@ def run(step: Pass, before: Snapshot, max_ops: float = math.inf) -> tuple[Snapsh
             if step.name in step.guarded:
                 module, seconds = communication.run_guarded(step, module)
             else:
-                module, seconds = enzyme.Input.of(step, module).run(step)
+                module, seconds = enzyme.Input(step, module).run(step)
             return snapshot(module), seconds
         start = time.perf_counter()
         if step.engine == "python":

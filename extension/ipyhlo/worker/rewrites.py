@@ -33,7 +33,7 @@ class _Trials:
         self._step = step
         self.module = mlir.parse(before.with_locations().blob.raw)
         with self.module.context, ir.Location.unknown():
-            self._input = enzyme.Input.of(step, self.module)
+            self._input = enzyme.Input(step, self.module)
         self.results: dict[frozenset[str], tuple[Snapshot, float]] = {frozenset(): (before, 0.0)}
 
     def after(self, names: list[str]) -> Snapshot:
