@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import types
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,15 +47,11 @@ def mlir_context() -> Any:
 
 def printed(module: Any, located: bool = True, generic: bool = False) -> bytes:
     """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
-    pieces: list[bytes] = []  # get_asm would hold two more copies of a model's weights
+    text = io.BytesIO()  # get_asm would hold two more copies of a model's weights
     module.operation.print(
-        file=types.SimpleNamespace(write=pieces.append),
-        binary=True,
-        enable_debug_info=located,
-        assume_verified=True,
-        print_generic_op_form=generic,
+        file=text, binary=True, enable_debug_info=located, assume_verified=True, print_generic_op_form=generic
     )
-    return readable(b"".join(pieces))
+    return readable(text.getvalue())
 
 
 def readable(text: bytes) -> bytes:

@@ -14,7 +14,7 @@ from ipyhlo.ir.model import Listing, Op
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _TYPE = r"(?:[^ (\n][^ \n]*|\(.*?\))"
 _INSTRUCTION = re.compile(rf" +(?:ROOT )?(%[^ ]+) = ({_TYPE}) ([a-z][a-z0-9_-]*)\(")
-_COUNTED = re.compile(rf"\n +(?:ROOT )?%[^ ]+ = {_TYPE} ([a-z][a-z0-9_-]*)\(")
+_COUNTED = re.compile(rb"\n +(?:ROOT )?%[^ ]++ = (?:\(.*?\)|[^ ]++) ([a-z][a-z0-9_-]*+)\(.*+")
 _COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
 METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
 _VALUE = re.compile(r"(%[a-zA-Z0-9_.-]+)")  # XLA's names are ASCII, and \w is slower
@@ -23,8 +23,9 @@ _CONFIG = re.compile(rb", backend_config=(\{.*\})$", re.MULTILINE)
 _Values = dict[str, tuple[int, int]]  # by name, as an Op holds its operands
 
 
-def count_ops(text: str) -> dict[str, int]:
-    return dict(Counter(_COUNTED.findall(text)))
+def count_ops(raw: bytes) -> dict[str, int]:
+    """This reads every dump while XLA works, so it neither decodes nor backtracks."""
+    return {name.decode(): count for name, count in Counter(_COUNTED.findall(raw)).items()}
 
 
 def parse(text: str, like: Listing | None = None) -> Listing:

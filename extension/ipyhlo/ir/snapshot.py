@@ -56,8 +56,10 @@ class Snapshot:
 
     @cached_property
     def op_counts(self) -> dict[str, int]:
-        if self.language in ("mlir", "hlo"):
-            return (mlir if self.language == "mlir" else hlo).count_ops(self.abridged)
+        if self.language == "hlo":
+            return hlo.count_ops(self.blob.skeleton)
+        if self.language == "mlir":
+            return mlir.count_ops(self.abridged)
         if self.language != "jaxpr":
             return flat.count_ops(self.language, self.text)
         return dict(Counter(op.name for op in self.listing.ops if op.name))

@@ -99,10 +99,10 @@ class Process:
     ) -> Any:
         """Send a call, and return its result, or a Stopped if it raised. If this raises, the worker is spent.
 
-        Whenever the log falls silent, `on_log` gets "", so that it can still end the call by raising.
+        Whenever the log is silent, `on_log` gets "", so that it can still end the call by raising.
         """
         complaints: collections.deque[str] = collections.deque(maxlen=400)
-        reply, log_ended, is_running, has_logged = None, False, False, False
+        reply, log_ended, is_running = None, False, False
         allowed, since = limits.seconds if self.is_ready else _STARTUP_SECONDS, time.monotonic()
         if self.is_ready:
             self._send(request)
@@ -116,7 +116,7 @@ class Process:
             try:
                 kind, value = self._events.get(timeout=activity.POLL_SECONDS)
             except queue.Empty:
-                if on_log and has_logged:
+                if on_log:
                     on_log("")
                 continue
             if kind == "ready":
@@ -139,7 +139,6 @@ class Process:
                 if not _INFO.match(value):
                     complaints.append(value)
                 if on_log and self.is_ready:
-                    has_logged = True
                     on_log(value)
         if reply[0] == "error":
             return Stopped(reply[1], "error", is_running)
