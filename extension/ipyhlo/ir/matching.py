@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from ipyhlo.ir import neighbours
+from ipyhlo.ir import neighbours, revision
 from ipyhlo.ir.model import Listing
 from ipyhlo.ir.sequences import common_subsequence
 from ipyhlo.ir.side import Side
@@ -158,6 +158,8 @@ class Matching:
             if (xs := old.unmatched(xs)) and (ys := new.unmatched(ys)):
                 for a, b in zip(_used_first(old, xs), _used_first(new, ys)):
                     self._link_with_inputs(a, b)
+        if olds and news and not by_name:
+            revision.revise(old, new, olds, news)
 
     def _equals(self, olds: list[int], news: list[int]) -> list[tuple[list[int], list[int]]]:
         """The ops on either side that compute each value which both sides have, inputs first."""
