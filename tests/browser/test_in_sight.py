@@ -113,6 +113,8 @@ def test_moves_searches_following_a_line_and_the_keyboard(notebook):
     expect(explorer.row("algsimp")).to_have_class(re.compile("ih-touched"))
     explorer.select("fusion")
     expect(explorer.code.locator(".ih-current.ih-lit")).to_be_in_viewport()
+    explorer.tab("jaxpr")
+    expect(explorer.code.locator(".ih-lit", has_text="= sin ")).to_have_count(1)
     explorer.tab("native")
     expect(root.locator(".ih-touched")).to_have_count(1)
     explorer.press("Stop following")

@@ -235,8 +235,25 @@ def scaled_sine(x):
 def test_an_op_knows_its_line_and_columns(stage, op):
     listing = ipyhlo.code_hlo(scaled_sine)(ramp(2))._compilation.final(table.named(stage)).listing
     [source] = listing.sources([o.name for o in listing.ops].index(op))
-    assert (source.text, source.column) == ("y = jnp.sin(x)", 8)
-    assert source.end_column == (0 if stage == "jaxpr" else 18)
+    assert (source.text, source.column, source.end_column) == ("y = jnp.sin(x)", 8, 18)
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_jaxprs_sources_survive_newlines_and_wide_letters_in_its_text(debug):
+    def λλλλλλλλλλλλ(x):
+        return jnp.cos(x)
+
+    def program(x):
+        jax.debug.print("one\nor two # of:3 {}", x)
+        return scaled_sine(jax.jit(λλλλλλλλλλλλ)(x))
+
+    listing = ipyhlo.code_jaxpr(program)(ramp(2))._compilation.final(table.named("jaxpr")).shown(debug).listing
+    found = {op.name: [source.text for source in listing.sources(at)] for at, op in enumerate(listing.ops)}
+    assert [found[name] for name in ("cos", "sin", "mul")] == [
+        ["return jnp.cos(x)"],
+        ["y = jnp.sin(x)"],
+        ["return 2 * y"],
+    ]
 
 
 def test_a_fusion_knows_all_its_lines():

@@ -9,6 +9,7 @@ import optax
 import pytest
 
 import ipyhlo
+from ipyhlo.stages import table
 from programs import assert_same, flax_nnx, ramp, sharded
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
@@ -114,6 +115,20 @@ def test_a_variable_that_two_layers_share_is_still_one(nnx):
         return b.kernel[...]
 
     assert_same(ipyhlo.code_xla(f)(first, second).execute(), first.kernel[...] + 1)
+
+
+def test_every_stage_gives_a_librarys_op_the_same_line_of_the_users():
+    layer = eqx.nn.Linear(3, 2, key=jax.random.key(0))
+
+    def model(layer, x):
+        return jax.lax.map(layer, x).sum()
+
+    compilation = ipyhlo.code_xla(lambda *both: model(*both))(layer, ramp(4, 3))._compilation
+    stacks = []
+    for listing in (compilation.final(table.named(stage)).listing for stage in ("jaxpr", "hlo")):
+        [source] = (listing.own_sources[at] for at, op in enumerate(listing.ops) if op.name.startswith("dot"))
+        stacks.append(source.stack[:2])
+    assert stacks[0] == stacks[1] and stacks[0][0].text == "return jax.lax.map(layer, x).sum()"
 
 
 def test_a_wrappers_lowering_keeps_its_lines_and_names(nnx):

@@ -1,5 +1,7 @@
 """What the explorer counts, finds, follows and undoes."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import msgspec
@@ -78,11 +80,11 @@ def test_a_line_is_followed_through_the_passes_that_touch_it_and_no_others():
     assert touching(reader, "stablehlo", "first @ second") == set()
 
 
-@pytest.mark.parametrize("stage", ["stablehlo", "hlo"])
+@pytest.mark.parametrize("stage", ["jaxpr", "stablehlo", "hlo"])
 def test_two_calls_of_one_helper_are_told_apart(stage):
     reader = Reader(run_of())
     doc = reader.ask(protocol.GetDoc(reader.view(stage).rows[0].after))
-    sines = [doc.sources[origins[0]] for line, origins in zip(doc.lines, doc.origins) if "sine" in line and origins]
+    sines = [doc.sources[at[0]] for line, at in zip(doc.lines, doc.origins) if re.search(r"[ .]sine?\b", line) and at]
     assert [source.callers[0].text.rpartition(": ")[2] for source in sines] == [
         "first = scaled(x)",
         "second = scaled(y)",

@@ -19,7 +19,7 @@ export const stackOf = (source: Source) => [source, ...source.callers];
 export function isOn(trail: Trail, source: Source): boolean {
   const stack = stackOf(source);
   if ("line" in trail) return stack.some((frame) => covers(frame, trail.line));
-  // A jaxpr gives neither callers nor ends, and a function that is not inlined yet has only its own part of the stack.
+  // Some HLO gives no ends, and a function that is not inlined yet has only its own part of the stack.
   const isAlike = (a: Source, b?: Source) =>
     !b ||
     (a.file === b.file &&

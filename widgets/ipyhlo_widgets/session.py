@@ -54,9 +54,8 @@ class Session:
         return removed | {name: spelling(value) for name, value in options.differences(base).items()}
 
     def name(self, snapshot: Snapshot) -> str:
-        name = (
-            snapshot.language[0] + snapshot.blob.digest[:12] + (snapshot.located.digest[:8] if snapshot.located else "")
-        )
+        sources = "".join(blob.digest[:8] for blob in (snapshot.located, snapshot.stacks) if blob)
+        name = snapshot.language[0] + snapshot.blob.digest[:12] + sources
         self._snapshots[name] = self._recent.put(name, self._snapshots.get(name, snapshot))
         return name
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ipyhlo.ir.model import Listing, Op, Source
 
 _EQUATION = re.compile(r"(?<![\w=])(?P<results>(?:\w+:\S+ )+)= (?P<name>\w+)")
 _VALUE = re.compile(r"(?<![\w=.<'\"])[a-z_]{1,4}(?=:| |,|\)|$)(?<!\bin)(?<!\blet)")
-_COMMENT = re.compile(r"\s+#(?: (.+?):(\d+):(\d+).*| *)$")
+_COMMENT = re.compile(r"\s+#(?: .+?:\d+.*| *)$")
+_BEFORE_AN_EQUATION = re.compile(r"(?:(?<=\. let)|;) (?=(?:\w+:\S+ )+= )")
 
 
-def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
+def parse(text: str, sources: Callable[[], list[Source | None]]) -> Listing:
+    """`sources` has one for each of the text's `equations`."""
     lines = _one_equation_to_a_line(text)
     ops: list[Op] = []
     values: dict[str, tuple[int, int]] = {}
@@ -44,23 +46,29 @@ def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
         op.key += _VALUE.sub(lambda word: "%" if word[0] in values else word[0], rest)
 
     def locate(_: Listing) -> list[Source | None]:
-        """JAX prints one comment for each equation, in order."""
-        commented = (located() if located else text).splitlines()
-        comments = [comment for line in commented if (comment := _COMMENT.search(line))]
-        equations = [at for at, op in enumerate(ops) if op.name]
-        sources: list[Source | None] = [None] * len(ops)
-        for at, comment in zip(equations, comments) if len(equations) == len(comments) else ():
-            sources[at] = Source(comment[1], int(comment[2]), int(comment[3])) if comment[1] else None
-        return sources
+        known, named = sources(), [at for at, op in enumerate(ops) if op.name]
+        found = dict(zip(named, known)) if len(named) == len(known) else {}
+        return [found.get(at) for at in range(len(ops))]
 
     return Listing("jaxpr", lines, ops, locate)
+
+
+def equations(text: str) -> Iterator[int]:
+    """Where in the text each has the name of its primitive, in bytes."""
+    offset = 0
+    for line in text.splitlines(keepends=True):
+        starts = [0, *(found.end() for found in _BEFORE_AN_EQUATION.finditer(line))]
+        for start, end in zip(starts, [*starts[1:], len(line)]):
+            if head := _EQUATION.search(line, start, end):
+                yield offset + len(line[: head.start("name")].encode())
+        offset += len(line.encode())
 
 
 def _one_equation_to_a_line(text: str) -> list[str]:
     """JAX prints a short jaxpr on a single line."""
     lines = []
     for line in text.splitlines():
-        first, *rest = re.split(r"(?:(?<=\. let)|;) (?=(?:\w+:\S+ )+= )", line)
+        first, *rest = _BEFORE_AN_EQUATION.split(line)
         lines += [first, *(" " * (len(line) - len(line.lstrip()) + 4) + equation for equation in rest)]
         if rest and (end := re.search(r" in \([^()]*\) \}", lines[-1])):
             lines[-1:] = [

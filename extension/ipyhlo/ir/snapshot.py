@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from ipyhlo.cache import Cache
 from ipyhlo.ir import flat, hlo, jaxpr, mlir
 from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.model import Listing
+from ipyhlo.ir.model import Listing, Source
 
 # A parsed listing is about 100 times the size of its blob, so only the few in view are kept. The limit is in lines.
 _listings: Cache[Snapshot, Listing] = Cache(limit=150_000, weigh=lambda listing: len(listing.lines) + 2_000, least=3)
@@ -22,10 +25,19 @@ class Snapshot:
     language: str  # jaxpr, mlir, hlo, llvm or asm
     blob: Blob
     located: Blob | None = None  # the same program printed with locations, where `blob` leaves them out
+    stacks: Blob | None = None  # for a jaxpr, whose text has no call stacks: see `of_jaxpr`
 
     @staticmethod
     def of(language: str, text: str | bytes, located: str | None = None) -> Snapshot:
         return Snapshot(language, Blob.of(text), None if located is None else Blob.of(located))
+
+    @staticmethod
+    def of_jaxpr(text: str, located: str, sources: Sequence[Source | None]) -> Snapshot:
+        """There is a source for each equation. Each distinct object is stored once."""
+        distinct = {id(source): source for source in sources}
+        numbers = {key: number for number, key in enumerate(distinct)}
+        stacks = msgspec.json.encode((list(distinct.values()), [numbers[id(source)] for source in sources]))
+        return Snapshot("jaxpr", Blob.of(text), Blob.of(located), Blob.of(stacks))
 
     @property
     def text(self) -> str:
@@ -38,11 +50,11 @@ class Snapshot:
 
     @property
     def blobs(self) -> set[Blob]:
-        own = {self.blob, self.located or self.blob}
+        own = {blob for blob in (self.blob, self.located, self.stacks) if blob}
         return own | {literal for blob in own for _, _, literal in blob.literals}
 
     def with_locations(self) -> Snapshot:
-        return Snapshot(self.language, self.located) if self.located else self
+        return Snapshot(self.language, self.located, None, self.stacks) if self.located else self
 
     def shown(self, debug: bool) -> Snapshot:
         return self.with_locations() if debug else self
@@ -71,5 +83,11 @@ class Snapshot:
         if self.language == "mlir":
             return mlir.parse(self.abridged, lambda: located.abridged)
         if self.language == "jaxpr":
-            return jaxpr.parse(self.text, lambda: located.text)
+            return jaxpr.parse(self.text, self._sources_of_equations)
         return flat.parse(self.language, self.text)
+
+    def _sources_of_equations(self) -> list[Source | None]:
+        if not self.stacks:
+            return []
+        distinct, numbers = msgspec.json.decode(self.stacks.raw, type=tuple[list[Source | None], list[int]])
+        return [distinct[number] for number in numbers]

@@ -7,6 +7,8 @@ from typing import Any
 
 from jax._src import core, source_info_util
 
+Frame = tuple[str, int, int, int, int]  # the file, and the line and column of the start and of the end
+
 
 def open_jaxpr(jaxpr: Any) -> tuple[Any, list[Any]]:
     """A jaxpr and its constants. Before jax 0.12 these are wrapped in a ClosedJaxpr."""
@@ -27,7 +29,7 @@ def inside(equation: Any) -> Iterator[Any]:
         yield from filter(_is_jaxpr, value if isinstance(value, tuple) else (value,))
 
 
-def _nested(jaxpr: Any) -> list[Any]:
+def nested(jaxpr: Any) -> list[Any]:
     """A jaxpr and those inside it, each once."""
     found, waiting = {}, [jaxpr]
     while waiting:
@@ -40,13 +42,13 @@ def _nested(jaxpr: Any) -> list[Any]:
 
 def equations(jaxpr: Any) -> list[Any]:
     """Every equation, including those of nested jaxprs."""
-    return [equation for inner in _nested(jaxpr) for equation in inner.eqns]
+    return [equation for inner in nested(jaxpr) for equation in inner.eqns]
 
 
 def captured_arrays(jaxpr: Any) -> list[Any]:
     """Arrays that were closed over. jax 0.12 holds most as literals, and earlier versions as constants."""
     arrays = []
-    for inner, constants in map(open_jaxpr, _nested(jaxpr)):
+    for inner, constants in map(open_jaxpr, nested(jaxpr)):
         atoms = (*(atom for equation in inner.eqns for atom in equation.invars), *inner.outvars)
         arrays += [*constants, *(atom.val for atom in atoms if is_literal(atom) and atom.aval.shape)]
     return list({id(array): array for array in arrays}.values())
@@ -54,14 +56,35 @@ def captured_arrays(jaxpr: Any) -> list[Any]:
 
 def first_use(jaxpr: Any, array: Any) -> list[tuple[str, int]]:
     """The files and lines of the call stack, innermost first, of the first equation that reads a captured array."""
-    for inner, constants in map(open_jaxpr, _nested(jaxpr)):
+    for inner, constants in map(open_jaxpr, nested(jaxpr)):
         holders = {var for var, constant in zip(inner.constvars, constants) if constant is array}
         for equation in inner.eqns:
             if any(atom.val is array if is_literal(atom) else atom in holders for atom in equation.invars):
-                return [
-                    (f.file_name, f.start_line) for f in source_info_util.user_frames(equation.source_info.traceback)
-                ]
+                return [frame[:2] for frame in frames(equation.source_info.traceback)]
     return []
+
+
+def printed(jaxpr: Any) -> tuple[str, list[tuple[int, int, Any]]]:
+    """The text, and its spans of bytes in order, each with the traceback of the innermost equation there."""
+    lines: list[list[tuple[int, int, Any]]] = []
+    text = jaxpr.pretty_print(use_color=False, source_map=lines)
+    raw, offset, spans = text.encode(), 0, []
+    for line in lines:
+        spans += [(offset + start, offset + end, traceback) for start, end, traceback in line]
+        offset = raw.find(b"\n", spans[-1][1] if line else offset) + 1  # to JAX, one in a parameter ends no line
+    return text, spans
+
+
+def stack_key(traceback: Any) -> tuple[int, ...]:
+    """Equal for equal call stacks, for as long as their tracebacks live, and far quicker than `frames`."""
+    codes, offsets = traceback.raw_frames() if traceback else ((), ())
+    return (*map(id, codes), *offsets)
+
+
+def frames(traceback: Any) -> tuple[Frame, ...]:
+    """Those outside JAX, innermost first."""
+    found = source_info_util.user_frames(traceback)
+    return tuple((f.file_name, f.start_line, f.start_column, f.end_line, f.end_column) for f in found)
 
 
 def with_captured(jaxpr: Any, arrays: Mapping[int, Any]) -> Any:

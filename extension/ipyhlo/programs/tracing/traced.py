@@ -18,6 +18,7 @@ from ipyhlo.jax_private import config, jaxprs, staging
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, Runner, default_platform, lowering_of, outputs_of, unflattened
+from ipyhlo.programs.tracing import printing
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
 from ipyhlo.programs.tracing.state import State
@@ -94,8 +95,7 @@ class TracedProgram(Program):
 
     @functools.cached_property
     def jaxpr(self) -> Snapshot:
-        jaxpr = self._traced.jaxpr
-        return Snapshot.of("jaxpr", *(jaxpr.pretty_print(source_info=on, use_color=False) for on in (False, True)))
+        return printing.snapshot(self._traced.jaxpr)
 
     @functools.cached_property
     def equations(self) -> list[Any]:
