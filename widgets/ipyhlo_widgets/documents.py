@@ -11,6 +11,7 @@ from ipyhlo_widgets.sources import Sources
 
 _LAYOUT_SECONDS = 60
 _LONGEST_LINE = 4_000
+_ALONE = [(distance,) for distance in range(256)]  # shared, since a tuple for each op keeps the collector busy
 
 
 def document(session: Session, question: protocol.GetDoc) -> protocol.Doc:
@@ -26,8 +27,10 @@ def document(session: Session, question: protocol.GetDoc) -> protocol.Doc:
     for at, (op, source) in enumerate(zip(ops, listing.own_sources)):
         if op.name:
             line, kinds[op.line] = op.line, names[op.name]
-            if op.operands:
-                operands[line] = tuple([line - line_of[read] for read, _ in op.operands])
+            if len(reads := op.operands) == 1 and 0 < (distance := line - line_of[reads[0][0]]) < len(_ALONE):
+                operands[line] = _ALONE[distance]
+            elif reads:
+                operands[line] = tuple([line - line_of[read] for read, _ in reads])
             if source:
                 origins[line] = numbers[id(source)]
         if op.callees:

@@ -21,8 +21,8 @@ _NOTHING = re.compile(r"(?!)")
 _SYNTAX = {
     "llvm": _Syntax(
         re.compile(r"^  (?:(?P<results>%\S+) = )?(?:tail )?(?P<name>[a-z_]\w*)"),
-        re.compile(r'(%(?:[\w.$-]+|"[^"]*"))'),
-        re.compile(r", ![\w.]+ !\d+(?:, ![\w.]+ !\d+)*$| #\d+|; preds = .*"),
+        re.compile(r'(%(?:[a-zA-Z0-9_.$-]++|"[^"]*"))'),
+        re.compile(r", ![\w.]++ !\d++(?:, ![\w.]++ !\d++)*+$| #\d+|; preds = .*", re.MULTILINE | re.ASCII),
     ),
     "asm": _Syntax(
         re.compile(r"^\s+(?P<results>)(?:@!?%\w+ )?(?P<name>[a-z][\w.:]*)(?=\s|;|$)"),
@@ -41,8 +41,8 @@ def parse(language: str, text: str) -> Listing:
     syntax, lines = _SYNTAX[language], text.splitlines()
     ops: list[Op] = []
     values: dict[str, tuple[int, int]] = {}
-    for number, line in enumerate(lines):
-        if not (body := syntax.noise.sub("", line).rstrip()):
+    for number, quiet in enumerate(syntax.noise.sub("", "\n".join(lines)).split("\n")):
+        if not (body := quiet.rstrip()):
             continue
         head = syntax.instruction.match(body)
         result, name = head.groups("") if head else ("", "")

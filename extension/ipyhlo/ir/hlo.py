@@ -9,6 +9,7 @@ import re
 from collections import Counter
 
 from ipyhlo.ir import hlo_sources
+from ipyhlo.ir.hlo_reuse import Earlier
 from ipyhlo.ir.model import Listing, Op
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -20,6 +21,7 @@ METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[
 _VALUE = re.compile(r"(%[a-zA-Z0-9_.-]+)")  # XLA's names are ASCII, and \w is slower
 _ARRAY = re.compile(r"\b(pred|[a-z]+\d+\w*)\[([\d,<=]*)\]")
 _CONFIG = re.compile(rb", backend_config=(\{.*\})$", re.MULTILINE)
+_EMPTY = Listing("hlo", [], [], hlo_sources.of)
 _Values = dict[str, tuple[int, int]]  # by name, as an Op holds its operands
 
 
@@ -34,48 +36,52 @@ def parse(text: str, like: Listing | None = None) -> Listing:
     ops: list[Op] = []
     listing = Listing("hlo", lines, ops, hlo_sources.of)
     computations: dict[str, int] = {}
-    values: _Values = {}
-    known, theirs = (_by_line(like), [op.label for op in like.ops]) if like and like.language == "hlo" else ({}, [])
-
-    def as_before(twin: Op, number: int) -> Op | None:
-        operands = twin.operands
-        try:
-            if len(operands) == 1:
-                operands = (values[theirs[operands[0][0]]],)
-            elif operands:
-                operands = tuple([values[theirs[at]] for at, _ in operands])
-            callees = twin.callees and tuple([computations[theirs[at]] for at in twin.callees])
-        except KeyError:
-            return None
-        return Op(twin.name, twin.label, twin.key, number, scope, operands, callees, (), twin.type)
-
-    scope = -1
-    for number, line in enumerate(lines):
-        if scope >= 0 and (
-            op := ((twin := known.get(line)) and as_before(twin, number))
-            or _usual_instruction(line, number, scope, values)
-            or _any_instruction(line, number, scope, values, computations)
-        ):
-            values[op.label] = (len(ops), 0)
-            ops.append(op)
-            if line.startswith("  ROOT"):  # a computation's operand is its result
-                ops[scope].operands = (values[op.label],)
-        elif scope >= 0 and line.startswith("}"):
-            ops[scope].more_lines = (number,)
-            scope, values = -1, {}
-        elif scope >= 0 and line.strip():  # a constant that spans lines
-            ops[-1].more_lines += (number,)
-            ops[-1].key += line
-        elif header := _COMPUTATION.match(line):
+    earlier = Earlier(like if like and like.language == "hlo" else _EMPTY, listing, computations)
+    number = 0
+    while number < len(lines):
+        line = lines[number]
+        if header := _COMPUTATION.match(line):
             scope = computations[header[2]] = len(ops)
             ops.append(Op("", header[2], header[1] or "", number))
             if header[1]:
                 listing.entry = scope
+            is_copied = earlier.copy_body(scope)
+            number = ops[scope].more_lines[0] if is_copied else _read_body(listing, scope, computations, earlier)
         elif line.startswith("HloModule"):
             ops.append(Op("", "HloModule", line.partition(",")[2], number))
         elif line in hlo_sources.TABLES or (listing.tables and not computations):
             listing.tables = [(listing.tables[0][0] if listing.tables else number, number + 1)]
+        number += 1
     return listing
+
+
+def _read_body(listing: Listing, scope: int, computations: dict[str, int], earlier: Earlier) -> int:
+    """Returns the number of its last line."""
+    lines, ops, head = listing.lines, listing.ops, listing.ops[scope]
+    known = earlier.instructions(head.label)
+    values: _Values = {}
+    for number in range(head.line + 1, len(lines)):
+        line = lines[number]
+        twin = known.get(line)
+        op = (twin and earlier.again(twin, number, scope, values)) or _usual_instruction(line, number, scope, values)
+        if not op:
+            op = _any_instruction(line, number, scope, values, computations)
+            if op and op.key.count("%") != len(op.operands) + len(op.callees):  # in another text, that may be a name
+                listing.irregular.add(scope)
+        if op:
+            values[op.label] = (len(ops), 0)
+            ops.append(op)
+            if line.startswith("  ROOT"):  # a computation's operand is its result
+                head.operands = (values[op.label],)
+        elif line.startswith("}"):
+            head.more_lines = (number,)
+            return number
+        elif line.strip():  # a constant that spans lines
+            listing.irregular.add(scope)
+            ops[-1].more_lines += (number,)
+            ops[-1].key += line
+    listing.irregular.add(scope)
+    return len(lines)
 
 
 def _any_instruction(line: str, number: int, scope: int, values: _Values, computations: dict[str, int]) -> Op | None:
@@ -114,15 +120,6 @@ def _usual_instruction(line: str, number: int, scope: int, values: _Values) -> O
     if (a := values.get(first)) and (b := values.get(second)):
         return Op(name, label, f"{type_} {name}(%, %){tail}", number, scope, (a, b), (), (), type_)
     return None
-
-
-def _by_line(listing: Listing) -> dict[str, Op]:
-    """The ops of one line in which every percent sign was a name."""
-    return {
-        listing.lines[op.line]: op
-        for op in listing.ops
-        if op.name and not op.more_lines and op.key.count("%") == len(op.operands) + len(op.callees)
-    }
 
 
 def with_sorted_configs(raw: bytes) -> bytes:

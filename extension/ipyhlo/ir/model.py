@@ -88,6 +88,7 @@ class Listing:
     locate: Callable[[Listing], list[Source | None]]  # each op's own source; costly, so it runs on demand
     tables: list[tuple[int, int]] = field(default_factory=list)  # line ranges of location tables
     entry: int = -1
+    irregular: set[int] = field(default_factory=set)  # in HLO, computations that hlo_reuse must leave alone
     _users: dict[int, dict[int, list[int]]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

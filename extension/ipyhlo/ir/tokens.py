@@ -10,7 +10,7 @@ from rapidfuzz.distance import LCSseq
 
 Span = tuple[int, int]
 _IGNORED = re.compile(r', metadata=\{[^"}]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"}]*)*\}| loc\([^ ]*\)')
-_TOKEN = re.compile(r"([\w.+-]+|%[\w$.-]+(?:#\d+)?|\S)")
+_TOKEN = re.compile(r"([a-zA-Z0-9_.+-]++|%[a-zA-Z0-9_$.-]++(?:#[0-9]+)?|[^ \t])")  # \w is slower
 _LONGEST_MARKED_LINE = 4_000
 
 

@@ -126,11 +126,24 @@ def _renumbered(job: Job, options: Any) -> list[str]:
     return [f"{RENUMBERED}-{first + run}" for run in (map(int, runs) if all(runs) else range(_MOST_RENUMBERED))]
 
 
-def compile_and_dump(job: Job, folder: str, passes: str, emitters: str, quick: bool = False) -> Compiled:
-    """Compile, dumping after the passes and emitters that the two regular expressions match. With no folder, nothing.
+def compile_and_dump(job: Job, folder: str, passes: str, quick: bool) -> Compiled:
+    """Compile, dumping after the passes that a regular expression matches. With no folder, nothing is dumped.
 
     A `quick` compile gives the true HLO, but not the true kernels.
     """
+    executable, seconds = _timed(job, folder, passes, "", quick)
+    with ThreadPoolExecutor(1) as beside:  # the memory figures take as long as the rest, and free the interpreter
+        memory = beside.submit(executable.get_compiled_memory_stats)
+        text, work = Blob.of(jaxlib_private.compiled_text(executable)), _work(executable)
+    return Compiled(text, seconds, _cost(work, memory.result()))
+
+
+def dump_kernels(job: Job, folder: str) -> float:
+    """Returns the seconds that the compile took."""
+    return _timed(job, folder, "", "ptx|llvm", quick=False)[1]
+
+
+def _timed(job: Job, folder: str, passes: str, emitters: str, quick: bool) -> tuple[Any, float]:
     flags = {
         "xla_dump_to": folder,
         "xla_dump_hlo_as_text": bool(folder),
@@ -140,12 +153,8 @@ def compile_and_dump(job: Job, folder: str, passes: str, emitters: str, quick: b
     _devices(job)  # making a client is no part of the compile time
     start = time.perf_counter()
     executable, module = compiled(job, flags, quick)
-    seconds = time.perf_counter() - start
     free_later((executable, module))
-    with ThreadPoolExecutor(1) as beside:  # the memory figures take as long as the rest, and free the interpreter
-        memory = beside.submit(executable.get_compiled_memory_stats)
-        text, work = Blob.of(jaxlib_private.compiled_text(executable)), _work(executable)
-    return Compiled(text, seconds, _cost(work, memory.result()))
+    return executable, time.perf_counter() - start
 
 
 def _work(executable: Any) -> dict[str, float]:

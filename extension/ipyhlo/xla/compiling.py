@@ -106,7 +106,7 @@ def _compile(
         # so the dumps must name every pass.
         passes = ".*" if limits.isolate and not every else ".+"
         try:
-            done = jobs.lane(job).call(limits, xla.compile_and_dump, job, str(folder), passes, "", quick, on_log=on_log)
+            done = jobs.lane(job).call(limits, xla.compile_and_dump, job, str(folder), passes, quick, on_log=on_log)
             log.flush()
         except pacer.Overtaken:
             assert beside and beside.compiled

@@ -50,7 +50,7 @@ def of_job(job: Job, final_hlo: Snapshot, limits: Limits) -> list[Kernel]:
         return known[0]
     activity.report("XLA: generating code")
     with scratch.dump_space() as folder:
-        seconds = jobs.lane(job).call(limits, xla.compile_and_dump, job, str(folder), "", "ptx|llvm").seconds
+        seconds = jobs.lane(job).call(limits, xla.dump_kernels, job, str(folder))
         scratch.check_room()
         return _compiled.put(job, (read(sorted(folder.glob("*.*")), final_hlo, job.target), seconds))[0]
 

@@ -47,7 +47,7 @@ class Pacer(activity.Watcher):
 
     def begin(self) -> None:
         def work() -> xla.Compiled:
-            return jobs.lane(self._job).call(self._limits, xla.compile_and_dump, self._job, "", "", "", True)
+            return jobs.lane(self._job).call(self._limits, xla.compile_and_dump, self._job, "", "", True)
 
         self.has_begun = True
         activity.start(work, self, self._end)
