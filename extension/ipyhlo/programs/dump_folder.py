@@ -50,7 +50,7 @@ class Module:
         """In its largest dump."""
         dumps = [file for file in self.files if file.name.endswith("_optimizations.txt") or _PASS.search(file.name)]
         largest = max(dumps, key=lambda file: file.stat().st_size, default=None)
-        return sum(hlo.count_ops(largest.read_text(errors="replace")).values()) if largest else 0
+        return sum(hlo.count_ops(largest.read_bytes()).values()) if largest else 0
 
     @property
     def dumps(self) -> list[Dump]:
