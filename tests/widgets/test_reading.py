@@ -10,7 +10,7 @@ import pytest
 import ipyhlo
 from asking import Reader
 from ipyhlo.run import compilation_of
-from ipyhlo_widgets import notices, pass_list, pins, protocol, static_view, views
+from ipyhlo_widgets import notices, pass_list, pins, protocol, session, static_view, views
 from programs import needs_enzyme, ramp
 
 
@@ -78,6 +78,16 @@ def test_a_line_is_followed_through_the_passes_that_touch_it_and_no_others():
     assert touching(reader, "native", "return jnp.sin(v) / 3")
     assert touching(reader, "stablehlo", "second = scaled(y)") == {"cse#0"}  # its constant is merged with the first's
     assert touching(reader, "stablehlo", "first @ second") == set()
+
+
+def test_once_the_steps_are_counted_following_a_line_needs_no_diff(monkeypatch):
+    monkeypatch.setattr(pass_list, "_COUNTED_BYTES", 0)
+    reader = Reader(run_of())
+    for row in reader.view("hlo").rows:
+        reader.ask(protocol.GetCounts(row.before, row.after))
+    session._alignments.clear()
+    monkeypatch.delattr(session, "Alignment")
+    assert "algsimp#0" in touching(reader, "hlo", "return jnp.sin(v) / 3")
 
 
 @pytest.mark.parametrize("stage", ["jaxpr", "stablehlo", "hlo"])

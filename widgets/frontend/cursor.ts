@@ -105,6 +105,8 @@ export class Cursor {
     this.link = link;
     if (this.row) this.places.set(this.store.view.stage.name, this.row);
     this.against = against && { label: fullName(against), before: against.after };
+    // The kernel can be at work while the page is drawn. `show` finds this request, and reports if it fails.
+    if (this.row) this.library.fetch(this.namesInView(this.row)).catch(() => undefined);
     this.store.tell("view");
     this.show();
   }

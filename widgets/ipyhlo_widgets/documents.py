@@ -51,11 +51,14 @@ def document(session: Session, question: protocol.GetDoc) -> protocol.Doc:
 
 
 def _clipped(line: str) -> str:
+    """In ASCII, since one wider character makes the browser decode the whole answer five times as slowly."""
     half = _LONGEST_LINE // 2
-    return f"{line[:half]} … {len(line) - 2 * half:,} characters … {line[-half:]}"
+    return f"{line[:half]} ... {len(line) - 2 * half:,} characters ... {line[-half:]}"
 
 
 def counts(session: Session, question: protocol.GetCounts) -> protocol.Counts:
+    """The explorer asks for every step's, in the background. Following a line then needs no diff again."""
+    session.touched(question.before, question.after)
     return protocol.Counts(*session.counts(question.before, question.after))
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from ipyhlo import activity
-from ipyhlo.ir.alignment import Alignment
-from ipyhlo.ir.model import Source
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo_widgets import places, protocol
@@ -26,19 +24,8 @@ def touched(session: Session, question: protocol.GetTouched) -> protocol.Touched
             found = final.sources(instructions[node.instruction])
         elif stage.has_passes and node.changed:
             before, after = (session.name(side.shown(compilation.options.debug)) for side in (node.before, node.after))
-            found = of_step(session, before, after)
+            found = session.touched(before, after)
         else:
             continue
         rows[places.key(node.id)] = sorted(set(sources.numbered(found)))
     return protocol.Touched(sources.for_the_browser(), rows)
-
-
-def of_step(session: Session, before: str, after: str) -> list[Source]:
-    return session.touched.fetch((before, after), lambda: _of_changes(session.alignment(before, after)))
-
-
-def _of_changes(found: Alignment) -> list[Source]:
-    old = [*found.removed, *found.moved, *(a for a, b in enumerate(found.became) if b in found.modified)]
-    new = [*found.added, *found.arrivals, *found.modified]
-    sides = ((found.before, old), (found.after, new))
-    return list({id(source): source for side, ops in sides for at in ops for source in side.sources(at)}.values())

@@ -16,7 +16,7 @@ from ipyhlo import activity
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.stages.stage import Stage
-from ipyhlo_widgets import answers, documents, following, panels, protocol, static_view, views
+from ipyhlo_widgets import answers, documents, panels, protocol, static_view, views
 from ipyhlo_widgets.archive import Archive
 from ipyhlo_widgets.session import Session
 
@@ -120,7 +120,6 @@ class _Answers:
             self._add_pair(row.before, row.after)
             if stage.has_passes and row.changed:  # now, while this step is parsed
                 self.add(protocol.GetCounts(row.before, row.after))
-                following.of_step(self._session, row.before, row.after)
             if stage.has_graph and (is_small or row.kind != "pass" or row.changed):
                 self._draw(protocol.GetGraph(row.before, row.after, "", "auto", []))
             if stage.has_graph and is_small:

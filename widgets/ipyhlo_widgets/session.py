@@ -30,7 +30,7 @@ def identity(compilation: Compilation) -> str:
 class Session:
     def __init__(self, base: Compilation, compared_with: Compilation | None = None, output: str = "") -> None:
         self.base, self.compared_with, self.output = base, compared_with, output
-        self.touched: Cache[tuple[str, str], list[Source]] = Cache(limit=300)  # by a step's two texts
+        self._touched: Cache[tuple[str, str], list[Source]] = Cache(limit=300)  # by a step's two texts
         self._counts: Cache[tuple[str, str], Counts] = Cache(limit=2_000)
         self._compilations: Cache[str, Compilation] = Cache(limit=12)
         self._snapshots: weakref.WeakValueDictionary[str, Snapshot] = weakref.WeakValueDictionary()
@@ -72,6 +72,14 @@ class Session:
         return found
 
     def counts(self, before: str, after: str) -> Counts:
-        """They are asked for in the background, and must not push the step in view out of the cache."""
+        return self._counts.fetch((before, after), lambda: self._in_passing(before, after).counts)
+
+    def touched(self, before: str, after: str) -> list[Source]:
+        return self._touched.fetch((before, after), lambda: self._in_passing(before, after).sources())
+
+    def _in_passing(self, before: str, after: str) -> Alignment:
+        """For work that goes through every step, and must not push the one in view out of the cache."""
         old, new = self.snapshot(before), self.snapshot(after)
-        return self._counts.fetch((before, after), lambda: Alignment(old.listing, new.listing).counts)
+        found = _alignments.get((old, new)) or Alignment(old.listing, new.listing)
+        self._counts.put((before, after), found.counts)
+        return found

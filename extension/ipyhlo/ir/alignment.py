@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ipyhlo.ir import moves
 from ipyhlo.ir.matching import Matching
-from ipyhlo.ir.model import Listing
+from ipyhlo.ir.model import Listing, Source
 from ipyhlo.ir.tokens import Span, changed_spans
 
 
@@ -79,6 +79,13 @@ class Alignment:
             sum(1 for b in self.modified if self.after.ops[b].name or self.after.ops[b].operands),
             len(self.moved),
         )
+
+    def sources(self) -> list[Source]:
+        """Of every op that changed, before and after."""
+        old = [*self.removed, *self.moved, *(self._new.partner[b] for b in self.modified)]
+        new = [*self.added, *self.arrivals, *self.modified]
+        sides = ((self.before, old), (self.after, new))
+        return list({id(source): source for side, ops in sides for at in ops for source in side.sources(at)}.values())
 
     def _differs(self, a: int, b: int) -> bool:
         old, new = self.before.ops[a], self.after.ops[b]
