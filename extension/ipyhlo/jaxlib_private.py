@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import io
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,11 +47,15 @@ def mlir_context() -> Any:
 
 def printed(module: Any, located: bool = True, generic: bool = False) -> bytes:
     """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
-    text = io.BytesIO()  # get_asm would hold two more copies of a model's weights
+    pieces: list[bytes] = []  # get_asm, or printing into a buffer, would hold more copies of a model's weights
     module.operation.print(
-        file=text, binary=True, enable_debug_info=located, assume_verified=True, print_generic_op_form=generic
+        file=types.SimpleNamespace(write=pieces.append),
+        binary=True,
+        enable_debug_info=located,
+        assume_verified=True,
+        print_generic_op_form=generic,
     )
-    return readable(text.getvalue())
+    return readable(b"".join(pieces))
 
 
 def readable(text: bytes) -> bytes:

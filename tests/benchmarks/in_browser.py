@@ -51,6 +51,7 @@ traced = jax.jit(step).trace(*arguments)
 start = time.perf_counter()
 traced.lower().compile()
 print(1e3 * (time.perf_counter() - start))"""
+NOTHING_PREPARED = "from ipyhlo_widgets import prepared; prepared._MOST_LINES = 0"
 READING_MS = 1_500
 
 
@@ -79,11 +80,25 @@ def jumping(notebook):
     for at in range(rows.count() - 3, 1, -3):
         notebook.page.wait_for_timeout(READING_MS)
         times.append(click_to_paint(rows.nth(at), explorer.root.locator(".ih-main"), "data-step"))
-    yield "a GPT-2 step that has not been fetched / lower().compile() (ms)", statistics.median(times), plain, 0.06
-    yield "...the worst of them", max(times), plain, None
     explorer.select("fusion")
     notebook.page.wait_for_timeout(READING_MS)
     drawn = explorer.root.get_by_role("tab", name="Graph").evaluate(CLICK_TO_GRAPH)
+    return statistics.median(times), max(times), drawn, plain
+
+
+def jumps(server, browser):
+    """Medians over three notebooks of each kind, each with a new kernel."""
+
+    def once(setup):
+        with server.open(browser, server.write(setup, PLAIN_COMPILE, CELLS[2])) as notebook:
+            return jumping(notebook)
+
+    rounds = [(*once(CELLS[0]), *once(f"{CELLS[0]}\n{NOTHING_PREPARED}")) for _ in range(3)]
+    step, worst, drawn, plain, cold, cold_worst, _, cold_plain = map(statistics.median, zip(*rounds))
+    yield "a GPT-2 step that has not been fetched / lower().compile() (ms)", step, plain, 0.06
+    yield "...the worst of them", worst, plain, None
+    yield "...if the kernel has not prepared it either", cold, cold_plain, None
+    yield "...the worst of those", cold_worst, cold_plain, None
     yield "the graph of GPT-2's fusion step / lower().compile() (ms)", drawn, plain, 0.1
 
 
@@ -99,8 +114,7 @@ def measure():
             notebook.explorer()
             notebook.command("docmanager:save")
             yield "a small cell in a saved notebook / 300 (KB)", (server.folder / name).stat().st_size / 1e3, 300, 1
-        with server.open(browser, server.write(CELLS[0], PLAIN_COMPILE, CELLS[2])) as notebook:
-            yield from jumping(notebook)
+        yield from jumps(server, browser)
         with server.open(browser, server.write(*CELLS)) as notebook:
             notebook.run_all()
             notebook.page.wait_for_timeout(5_000)

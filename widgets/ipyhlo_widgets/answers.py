@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ipyhlo_widgets import comparing, documents, following, panels, protocol, views
+from ipyhlo_widgets import comparing, documents, following, panels, prepared, protocol, views
 from ipyhlo_widgets.panels import findings
 from ipyhlo_widgets.session import Session
 
@@ -15,13 +15,13 @@ _ANSWERS: dict[type, Callable[[Session, Any], Any]] = {
     protocol.GetCatalog: views.catalog,
     protocol.GetCheck: findings.check,
     protocol.GetComparison: comparing.comparison,
-    protocol.GetCounts: documents.counts,
+    protocol.GetCounts: prepared.counts,
     protocol.GetDiff: documents.difference,
     protocol.GetDoc: documents.document,
-    protocol.GetGraph: documents.drawing,
+    protocol.GetGraph: prepared.drawing,
     protocol.GetInside: views.inside,
     protocol.GetPanel: panels.content,
-    protocol.GetTexts: documents.texts,
+    protocol.GetTexts: prepared.texts,
     protocol.GetTimes: comparing.times,
     protocol.GetTouched: following.touched,
     protocol.GetVerdict: comparing.verdict,

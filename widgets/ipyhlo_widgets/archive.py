@@ -8,7 +8,7 @@ differences, which stay the same when a pass shifts the lines.
 from __future__ import annotations
 
 import base64
-import itertools
+import operator
 from typing import Any, cast
 
 import msgspec
@@ -56,4 +56,4 @@ def _relative(answer: Any) -> Any:
 
 
 def _steps(numbers: list[int]) -> list[int]:
-    return [b - a for a, b in itertools.pairwise([0, *numbers])]
+    return list(map(operator.sub, numbers, [0, *numbers]))

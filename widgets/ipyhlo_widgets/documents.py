@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ipyhlo.ir import graph
+from ipyhlo.ir.alignment import Alignment
 from ipyhlo.options.limits import Limits
 from ipyhlo.worker import client, layout
 from ipyhlo_widgets import glossary, protocol
@@ -56,14 +57,11 @@ def _clipped(line: str) -> str:
     return f"{line[:half]} ... {len(line) - 2 * half:,} characters ... {line[-half:]}"
 
 
-def counts(session: Session, question: protocol.GetCounts) -> protocol.Counts:
-    """The explorer asks for every step's, in the background. Following a line then needs no diff again."""
-    session.touched(question.before, question.after)
-    return protocol.Counts(*session.counts(question.before, question.after))
-
-
 def difference(session: Session, question: protocol.GetDiff) -> protocol.Diff:
-    found = session.alignment(question.before, question.after)
+    return diff_of(session.alignment(question.before, question.after), question)
+
+
+def diff_of(found: Alignment, question: protocol.GetDiff) -> protocol.Diff:
     return protocol.Diff(
         question.before,
         question.after,
@@ -74,16 +72,6 @@ def difference(session: Session, question: protocol.GetDiff) -> protocol.Diff:
         found.rows.after,
         found.changed_tokens(),
     )
-
-
-def texts(session: Session, question: protocol.GetTexts) -> protocol.Texts:
-    return protocol.Texts(
-        [document(session, each) for each in question.docs], [difference(session, each) for each in question.diffs]
-    )
-
-
-def drawing(session: Session, question: protocol.GetGraph) -> protocol.Drawing:
-    return laid_out(session, graph_for(session, question))
 
 
 def graph_for(session: Session, question: protocol.GetGraph) -> graph.Graph:

@@ -120,6 +120,7 @@ class _Answers:
             self._add_pair(row.before, row.after)
             if stage.has_passes and row.changed:  # now, while this step is parsed
                 self.add(protocol.GetCounts(row.before, row.after))
+                self._session.touched(row.before, row.after)
             if stage.has_graph and (is_small or row.kind != "pass" or row.changed):
                 self._draw(protocol.GetGraph(row.before, row.after, "", "auto", []))
             if stage.has_graph and is_small:

@@ -71,13 +71,17 @@ class Session:
         self._counts.put((before, after), found.counts)
         return found
 
+    def has_counted(self, before: str, after: str) -> bool:
+        return self._counts.get((before, after)) is not None
+
     def counts(self, before: str, after: str) -> Counts:
-        return self._counts.fetch((before, after), lambda: self._in_passing(before, after).counts)
+        return self._counts.fetch((before, after), lambda: self.in_passing(before, after).counts)
 
-    def touched(self, before: str, after: str) -> list[Source]:
-        return self._touched.fetch((before, after), lambda: self._in_passing(before, after).sources())
+    def touched(self, before: str, after: str, found: Alignment | None = None) -> list[Source]:
+        """`found` is the step's alignment, if that is at hand."""
+        return self._touched.fetch((before, after), lambda: (found or self.in_passing(before, after)).sources())
 
-    def _in_passing(self, before: str, after: str) -> Alignment:
+    def in_passing(self, before: str, after: str) -> Alignment:
         """For work that goes through every step, and must not push the one in view out of the cache."""
         old, new = self.snapshot(before), self.snapshot(after)
         found = _alignments.get((old, new)) or Alignment(old.listing, new.listing)
