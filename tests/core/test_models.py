@@ -117,7 +117,7 @@ def test_a_variable_that_two_layers_share_is_still_one(nnx):
     assert_same(ipyhlo.code_xla(f)(first, second).execute(), first.kernel[...] + 1)
 
 
-def test_every_stage_gives_a_librarys_op_the_same_line_of_the_users():
+def test_the_jaxpr_and_the_hlo_give_a_librarys_op_the_same_line_of_the_users():
     layer = eqx.nn.Linear(3, 2, key=jax.random.key(0))
 
     def model(layer, x):
@@ -125,7 +125,8 @@ def test_every_stage_gives_a_librarys_op_the_same_line_of_the_users():
 
     compilation = ipyhlo.code_xla(lambda *both: model(*both))(layer, ramp(4, 3))._compilation
     stacks = []
-    for listing in (compilation.final(table.named(stage)).listing for stage in ("jaxpr", "hlo")):
+    # XLA's input, since its passes may drop an op's metadata.
+    for listing in (compilation.program.jaxpr.listing, compilation.stage(table.named("hlo")).initial.listing):
         [source] = (listing.own_sources[at] for at, op in enumerate(listing.ops) if op.name.startswith("dot"))
         stacks.append(source.stack[:2])
     assert stacks[0] == stacks[1] and stacks[0][0].text == "return jax.lax.map(layer, x).sum()"
