@@ -9,7 +9,6 @@ import optax
 import pytest
 
 import ipyhlo
-from ipyhlo.stages import table
 from programs import assert_same, flax_nnx, ramp, sharded
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
@@ -117,19 +116,18 @@ def test_a_variable_that_two_layers_share_is_still_one(nnx):
     assert_same(ipyhlo.code_xla(f)(first, second).execute(), first.kernel[...] + 1)
 
 
-def test_the_jaxpr_and_the_hlo_give_a_librarys_op_the_same_line_of_the_users():
+def test_a_librarys_equation_in_a_loop_has_the_users_line_and_its_caller():
     layer = eqx.nn.Linear(3, 2, key=jax.random.key(0))
 
     def model(layer, x):
         return jax.lax.map(layer, x).sum()
 
-    compilation = ipyhlo.code_xla(lambda *both: model(*both))(layer, ramp(4, 3))._compilation
-    stacks = []
-    # XLA's input, since its passes may drop an op's metadata.
-    for listing in (compilation.program.jaxpr.listing, compilation.stage(table.named("hlo")).initial.listing):
-        [source] = (listing.own_sources[at] for at, op in enumerate(listing.ops) if op.name.startswith("dot"))
-        stacks.append(source.stack[:2])
-    assert stacks[0] == stacks[1] and stacks[0][0].text == "return jax.lax.map(layer, x).sum()"
+    def caller(layer, x):
+        return model(layer, x)
+
+    listing = ipyhlo.code_jaxpr(caller)(layer, ramp(4, 3))._compilation.program.jaxpr.listing
+    [source] = (listing.own_sources[at] for at, op in enumerate(listing.ops) if op.name == "dot_general")
+    assert [frame.text for frame in source.stack] == ["return jax.lax.map(layer, x).sum()", "return model(layer, x)"]
 
 
 def test_a_wrappers_lowering_keeps_its_lines_and_names(nnx):
