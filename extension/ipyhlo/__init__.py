@@ -12,11 +12,15 @@ from ipyhlo.errors import CompileError, OptionError
 
 if TYPE_CHECKING:
     from ipyhlo.analysis.blame import Blame
-    from ipyhlo.analysis.collectives import Collective
+    from ipyhlo.analysis.buffers import Buffer
+    from ipyhlo.analysis.collectives import Collective, Collectives, Transfer
     from ipyhlo.analysis.comparison import Comparison
     from ipyhlo.analysis.findings import Finding, Findings
+    from ipyhlo.analysis.memory import Memory, Moment
     from ipyhlo.analysis.numerics import Distance
+    from ipyhlo.analysis.profile import LineTime, OpTime, Profile
     from ipyhlo.analysis.result_check import ResultCheck
+    from ipyhlo.analysis.shardings import Sharding, Shardings
     from ipyhlo.api import code_hlo, code_ir, code_jaxpr, code_llvm, code_mhlo, code_native, code_xla, compare
     from ipyhlo.ir.diff import Diff
     from ipyhlo.ir.model import Source
@@ -28,7 +32,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Blame",
+    "Buffer",
     "Collective",
+    "Collectives",
     "Comparison",
     "CompileError",
     "Cost",
@@ -37,12 +43,20 @@ __all__ = [
     "Failure",
     "Finding",
     "Findings",
+    "LineTime",
+    "Memory",
+    "Moment",
+    "OpTime",
     "OptionError",
     "PassId",
+    "Profile",
     "ResultCheck",
     "Run",
+    "Sharding",
+    "Shardings",
     "Source",
     "Step",
+    "Transfer",
     "code_hlo",
     "code_ir",
     "code_jaxpr",
@@ -55,7 +69,9 @@ __all__ = [
 ]
 _HOMES = {  # of what is not in api
     "Blame": "analysis.blame",
+    "Buffer": "analysis.buffers",
     "Collective": "analysis.collectives",
+    "Collectives": "analysis.collectives",
     "Comparison": "analysis.comparison",
     "Cost": "ir.result",
     "Diff": "ir.diff",
@@ -63,11 +79,19 @@ _HOMES = {  # of what is not in api
     "Failure": "ir.result",
     "Finding": "analysis.findings",
     "Findings": "analysis.findings",
+    "LineTime": "analysis.profile",
+    "Memory": "analysis.memory",
+    "Moment": "analysis.memory",
+    "OpTime": "analysis.profile",
     "PassId": "ir.node",
+    "Profile": "analysis.profile",
     "ResultCheck": "analysis.result_check",
     "Run": "run",
+    "Sharding": "analysis.shardings",
+    "Shardings": "analysis.shardings",
     "Source": "ir.model",
     "Step": "ir.step",
+    "Transfer": "analysis.collectives",
     "register_pass": "passes.registry",
 }
 

@@ -7,7 +7,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ipyhlo import activity, validation
 from ipyhlo.errors import CompileError, TimedOut
@@ -92,6 +92,10 @@ class Compilation:
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         """For an analysis that is too costly to repeat."""
         return self._tasks.result(key, work)
+
+    def finished(self, key: Hashable) -> Any:
+        """What `once` has worked out, or None."""
+        return self._tasks.finished(key)
 
     def step(self, node: Node) -> Step:
         return Step(node, self.options.debug)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from ipyhlo.errors import CompileError, TimedOut
 from ipyhlo.programs.program import Program
 from ipyhlo.programs.values import Value
 from ipyhlo.stages.hlo import HLO, job_of
-from ipyhlo.worker import running
+from ipyhlo.worker import profiling, running
 from ipyhlo.worker.process import Stopped
 from ipyhlo.worker.running import Executed
 from ipyhlo.xla import jobs
@@ -24,8 +25,8 @@ T = TypeVar("T")
 
 
 class Unrunnable(CompileError):
-    def __init__(self, message: str, program: Program | None = None) -> None:
-        super().__init__(f"Cannot execute {program.name}: {message}" if program else message)
+    def __init__(self, message: str, program: Program | None = None, for_execute: str = "") -> None:
+        super().__init__((f"Cannot execute {program.name}: {message}" if program else message) + for_execute)
         self.reason = message
 
 
@@ -46,9 +47,9 @@ def arrays(compilation: Compilation, given: Mapping[Value, Any] | None = None) -
         array = given.get(value, value.array) if given else value.array
         if array is None or isinstance(array, jax.ShapeDtypeStruct):
             raise Unrunnable(
-                f"the argument {value.name} is abstract, with a shape but no values. Trace with real arrays, or pass "
-                "them to execute().",
+                f"the argument {value.name} is abstract, with a shape but no values. Trace with real arrays.",
                 program,
+                " Or pass them to execute().",
             )
         if isinstance(array, jax.Array) and array.is_deleted():
             raise Unrunnable(f"{value.name} has been donated or deleted since the trace. Run the cell again.")
@@ -81,6 +82,11 @@ def execute(compilation: Compilation, on: Sequence[np.ndarray], run_seconds: flo
 
 def seconds_to_run(compilation: Compilation) -> float:
     return _in_worker(compilation, running.measure, inputs(compilation), math.inf)
+
+
+def traced_run(compilation: Compilation, holders: frozenset[str]) -> profiling.Traced:
+    """`holders` are the instructions that run others."""
+    return _in_worker(compilation, functools.partial(profiling.trace, holders=holders), inputs(compilation), math.inf)
 
 
 def _in_worker(compilation: Compilation, function: Callable[..., T], on: Sequence[np.ndarray], run_seconds: float) -> T:

@@ -9,9 +9,13 @@ from typing import Any
 from ipyhlo import display, execution
 from ipyhlo.analysis import search
 from ipyhlo.analysis.blame import Blame, blame
-from ipyhlo.analysis.collectives import Collective, collectives
+from ipyhlo.analysis.collectives import Collectives, collectives
+from ipyhlo.analysis.cost import cost
 from ipyhlo.analysis.findings import Findings, changed_result, findings
+from ipyhlo.analysis.memory import Memory, memory
+from ipyhlo.analysis.profile import Profile, profile
 from ipyhlo.analysis.result_check import ResultCheck
+from ipyhlo.analysis.shardings import Shardings, shardings
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError, briefly_interrupted
 from ipyhlo.ir.result import Cost, Failure
@@ -80,22 +84,40 @@ class Run:
 
     @property
     @briefly_interrupted
-    def collectives(self) -> list[Collective]:
+    def collectives(self) -> Collectives:
         """The communication in the compiled program."""
         return collectives(self._compilation)
 
     @property
     @briefly_interrupted
+    def shardings(self) -> Shardings:
+        """The PartitionSpec of every value, as it was given or propagated."""
+        return shardings(self._compilation)
+
+    @briefly_interrupted
+    def memory(self) -> Memory:
+        """The peak on one device, and the buffers that are live at it. It needs no values and no device."""
+        with display.progress():
+            return memory(self._compilation)
+
+    @briefly_interrupted
+    def profile(self) -> Profile:
+        """The time of each op and line. The program is run, on copies, if it can be; otherwise this is an estimate."""
+        with display.progress():
+            return profile(self._compilation)
+
+    @property
+    @briefly_interrupted
     def findings(self) -> Findings:
-        """What is worth a look. A clean program has none."""
-        return findings(self._compilation)
+        """What is worth a look, the weightiest first. A clean program has none."""
+        with display.progress():
+            return findings(self._compilation)
 
     @property
     @briefly_interrupted
     def cost(self) -> Cost:
-        """XLA's figures for FLOPs, bytes accessed and memory."""
-        self._compilation.final(HLO)
-        return self._compilation.stage(HLO).cost
+        """XLA's figures for FLOPs, bytes accessed and memory, and the totals with loops multiplied out."""
+        return cost(self._compilation)
 
     @briefly_interrupted
     def execute(self, /, *arguments: Any, **keywords: Any) -> Any:

@@ -2,106 +2,166 @@
 
 from __future__ import annotations
 
-import math
-import re
-from dataclasses import dataclass
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from ipyhlo.analysis import origins, search
+from ipyhlo.analysis import causes, origins, search, units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.causes import KINDS, Causes, kind_of
+from ipyhlo.analysis.figures import Breakdown, Figure
+from ipyhlo.analysis.needs import Need
+from ipyhlo.analysis.partitioning import Partitioning
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
-from ipyhlo.ir.model import Listing, Op, Source
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.model import Source
+from ipyhlo.ir.node import Node
 from ipyhlo.ir.step import Step
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
 
-KINDS = (
-    "all-gather",
-    "all-reduce",
-    "all-to-all",
-    "collective-broadcast",
-    "collective-permute",
-    "ragged-all-to-all",
-    "reduce-scatter",
-)
+_NO_DUMPS = Need(None, "XLA added it. To learn why, dump every pass, with --xla_dump_hlo_pass_re=.*.")
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One array of a collective. XLA combines those of many lines into one op."""
+
+    bytes: int
+    type: str
+    source: Source | None
+    reason: str
+    is_whole: bool = field(default=False, repr=False)  # each device ends up with all of a sharded array
+    is_by_design: bool = field(default=False, repr=False)  # as when FSDP gathers a weight for one use
 
 
 @dataclass(frozen=True)
 class Collective:
     kind: str  # XLA's opcode
     bytes: int  # of its result, on one device
-    groups: tuple[tuple[int, ...], ...]  # devices that communicate; for a permute, (source, target) pairs
+    groups: tuple[tuple[int, ...], ...]  # ids of the devices that communicate; for a permute, (source, target) pairs
     step: Step | None  # the step that made it, or None if the program asks for it
-    source: Source | None
+    source: Source | None  # of the op that needs it
     instruction: str
     type: str
+    count: int | None = 1  # times in one call; None in a branch, or a loop of unknown length
+    axes: tuple[str, ...] = ()  # of the mesh
+    reason: str = ""
+    transfers: tuple[Transfer, ...] = field(default=(), repr=False)
 
     @property
     def pass_name(self) -> str | None:
         return self.step.name if self.step else None
 
 
-def collectives(compilation: Compilation) -> list[Collective]:
-    final = compilation.final(HLO)
-    if not any(search.kind(name) in KINDS for name in final.op_counts):
-        return []
-    listing = final.listing
-    found = {}
-    for kind in KINDS:
-        indices = [at for at, op in enumerate(listing.ops) if op.name.removesuffix("-start") == kind]
-        lines = [listing.lines[listing.ops[at].line] for at in indices]
-        for at, step in zip(indices, origins.creators(compilation.stage(HLO).steps, kind, lines)):
-            op = listing.ops[at]
-            type_ = _result_type(listing, at)
-            step = step or search.last_to_add(compilation.stage(STABLEHLO).steps, kind)
-            source = origins.source_of(listing, at)
-            found[at] = Collective(
-                kind,
+class Collectives(Answer, list[Collective]):
+    @property
+    def summary(self) -> str:
+        if not self:
+            return "The compiled program has no collective: no device talks to another."
+        amounts: Counter[str] = Counter()
+        for each in self:
+            amounts[_how(each)] += each.bytes * _times(each)
+        parts = units.listed((f"{units.size(amount)} by {how}" for how, amount in amounts.most_common()), 6)
+        told = f"In one call, the results of collectives come to {units.size(amounts.total())} on each device: {parts}."
+        is_known = all(each.count is not None for each in self)
+        return told if is_known else f"{told} Those in a branch, or in a loop of unknown length, are counted once."
+
+    def _table(self) -> Table:
+        return breakdown(self).table
+
+
+def _times(collective: Collective) -> int:
+    return 1 if collective.count is None else collective.count
+
+
+def _how(collective: Collective) -> str:
+    return f"{collective.kind} over {', '.join(collective.axes)}" if collective.axes else collective.kind
+
+
+def breakdown(found: list[Collective]) -> Breakdown:
+    figures = tuple(
+        Figure(
+            transfer.bytes * _times(each),
+            each.instruction,
+            transfer.source,
+            f"{transfer.type}, {units.times(each.count)}. {transfer.reason}",
+            _how(each),
+        )
+        for each in found
+        for transfer in each.transfers
+    )
+    return Breakdown("In one call", units.size, sum(figure.amount for figure in figures), figures, "Collective")
+
+
+def collectives(compilation: Compilation) -> Collectives:
+    if not any(search.kind(name) in KINDS for name in compilation.final(HLO).op_counts):
+        return Collectives()
+    return Collectives(compilation.once(collectives, lambda: _collectives(compilation)))
+
+
+def _collectives(compilation: Compilation) -> list[Collective]:
+    flow, partitioning = Flow(compilation.final(HLO).listing), Partitioning(compilation)
+    indices = [at for at, op in enumerate(flow.ops) if kind_of(op)]
+    makers = _makers(compilation, flow, indices)
+    explained = Causes(partitioning).of(flow, indices) if partitioning.step else {}
+    axes_of = functools.cache(partitioning.axes)
+    found = []
+    for at in indices:
+        op, groups, maker = flow.ops[at], partitioning.groups(flow, at), makers[at]
+        type_ = _result_type(flow, at)
+        types = hlo.members(type_) if causes.arrays_in(flow, at) > 1 else [type_]
+        needs = explained.get(at) or [_NO_DUMPS if maker else causes.asked_for(flow, at, axes_of(groups))] * len(types)
+        if maker and maker.id.stage == STABLEHLO.name:
+            needs = [Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.")] * len(types)
+        transfers = tuple(map(_transfer, types, needs))
+        largest = max(transfers, key=lambda transfer: transfer.bytes)
+        found.append(
+            Collective(
+                kind_of(op),
                 hlo.size_in_bytes(type_),
-                _groups(op),
-                compilation.step(step) if step else None,
-                source,
+                tuple(tuple(map(partitioning.device_id, group)) for group in groups),
+                compilation.step(maker) if maker else None,
+                largest.source,
                 op.label,
                 type_,
+                flow.runs(op.parent),
+                axes_of(groups),
+                largest.reason + _combined(transfers),
+                transfers,
             )
-    return [found[at] for at in sorted(found)]
+        )
+    return found
 
 
-def _result_type(listing: Listing, index: int) -> str:
+def _transfer(type_: str, need: Need) -> Transfer:
+    is_whole = hlo.elements(type_) >= need.elements > 0
+    return Transfer(
+        hlo.size_in_bytes(type_), hlo.without_layouts(type_), need.source, need.reason, is_whole, need.is_by_design
+    )
+
+
+def _combined(transfers: tuple[Transfer, ...]) -> str:
+    if len(transfers) == 1:
+        return ""
+    sources = [transfer.source for transfer in transfers if transfer.source]
+    return f" XLA combined {len(transfers)} arrays in this op{f', for {units.lines(sources)}' if sources else ''}."
+
+
+def _makers(compilation: Compilation, flow: Flow, indices: list[int]) -> dict[int, Node | None]:
+    found: dict[int, Node | None] = {}
+    for kind in KINDS:
+        alike = [at for at in indices if kind_of(flow.ops[at]) == kind]
+        lines = [flow.listing.lines[flow.ops[at].line] for at in alike]
+        in_mlir = search.last_to_add(compilation.stage(STABLEHLO).steps, kind) if alike else None
+        found |= {
+            at: step or in_mlir for at, step in zip(alike, origins.creators(compilation.stage(HLO).steps, kind, lines))
+        }
+    return found
+
+
+def _result_type(flow: Flow, at: int) -> str:
     """An asynchronous start's own type also holds its operands."""
-    done = (listing.ops[user] for user in listing.users(index) if listing.ops[user].name.endswith("-done"))
-    return next(done, listing.ops[index]).type
-
-
-def _groups(op: Op) -> tuple[tuple[int, ...], ...]:
-    def numbers(text: str | None) -> tuple[int, ...]:
-        return tuple(map(int, re.findall(r"\d+", text or "")))
-
-    def iota(shape: str, order: str | None) -> np.ndarray:
-        grid = np.arange(math.prod(numbers(shape))).reshape(numbers(shape))
-        return grid.transpose(numbers(order)) if order else grid
-
-    if listed := re.search(r"(?:replica_groups|source_target_pairs)=\{((?:\{[\d,]*\},?)*)\}", op.key):
-        return tuple(map(numbers, re.findall(r"\{([\d,]*)\}", listed[1])))
-    if tiled := re.search(r"replica_groups=\[([\d,]+)\]<=\[([\d,]+)\](?:T\(([\d,]+)\))?", op.key):
-        return tuple(map(tuple, iota(tiled[2], tiled[3]).reshape(numbers(tiled[1])).tolist()))
-    mesh = re.search(r"replica_groups=mesh\[(.*?)\](?:, ?device_ids=\((.*?)\))? \{(.*?)\}", op.key)
-    if not mesh:
-        return ()
-    sizes = {name: int(size) for name, size in re.findall(r"'([^']*)'=(\d+)", mesh[1])}
-    devices = np.arange(math.prod(sizes.values()))
-    if order := re.match(r"\[([\d,]+)\](?:T\(([\d,]+))?", mesh[2] or ""):
-        devices = iota(order[1], order[2]).ravel()
-    elif mesh[2]:
-        devices = np.array(numbers(mesh[2]))
-    # Split each axis into (before, chosen, after), which covers a sub-axis such as 'x':(2)4 as well as a whole one.
-    chosen = {
-        name: (int(pre or 1), int(size or sizes[name]))
-        for name, pre, size in re.findall(r"'([^']*)'(?::\((\d+)\)(\d+))?", mesh[3])
-    }
-    parts = {name: chosen.get(name, (1, 1)) for name in sizes}
-    grid = devices.reshape([n for name, (pre, size) in parts.items() for n in (pre, size, sizes[name] // (pre * size))])
-    axes = [3 * list(sizes).index(name) + 1 for name in chosen]
-    grouped = np.moveaxis(grid, axes, range(-len(axes), 0)).reshape(-1, math.prod(size for _, size in chosen.values()))
-    return tuple(map(tuple, grouped.tolist()))
+    done = (flow.ops[user] for user in flow.listing.users(at) if flow.ops[user].name.endswith("-done"))
+    return next(done, flow.ops[at]).type

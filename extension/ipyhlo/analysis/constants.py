@@ -10,6 +10,7 @@ import numpy as np
 
 from ipyhlo.analysis import origins
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.ir.model import Listing
 from ipyhlo.programs.values import Value, have_same_bytes
 from ipyhlo.stages.hlo import HLO, job_of
@@ -75,5 +76,5 @@ def in_executable(a: Compilation, b: Compilation) -> Iterator[str]:
 
 
 def _place(listing: Listing, at: int) -> str:
-    source = origins.source_of(listing, at)
+    source = listing.own_sources[at] or origins.read_at(Flow(listing), at)
     return f", used at {source}" if source else ""

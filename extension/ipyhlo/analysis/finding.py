@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 from ipyhlo.ir.step import Step
 from ipyhlo.options.exclusions import Exclusion
+
+# Findings are ordered by their weight. Each of these weighs 1: the bytes are those wasted in one call.
+MIB, HUNDRED_OPS, TENTH_OF_A_SECOND = 1 << 20, 100, 0.1
 
 
 @dataclass(frozen=True)
@@ -19,22 +24,39 @@ class Finding:
     message: str
     step: Step | None = None
     source: Source | None = None
-    remedy: dict[str, Any] = field(default_factory=dict)  # options for run.with_options
+    remedy: dict[str, Any] = field(default_factory=dict)  # options for run.with_options, which were tried and helped
+    gain: str = ""  # what they did, as in "temporaries 93.2 MiB to 46.6 MiB"
+    weight: float = field(default=0.0, repr=False, compare=False)
 
 
-class Findings(list[Finding]):
+@dataclass(frozen=True)
+class Proposal:
+    """A finding with options that may help. They become its remedy if a compile with them lowers the `gauge`."""
+
+    finding: Finding
+    options: dict[str, Any]
+    gauged: str
+    gauge: Callable[[Compilation], float]
+    spell: Callable[[float], str] = units.size
+
+
+class Findings(Answer, list[Finding]):
     """A list that also says what was not checked, so that an empty one does not pass for a clean bill."""
 
     def __init__(self, found: Iterable[Finding] = (), unchecked: str = "") -> None:
         super().__init__(found)
         self.unchecked = unchecked
 
-    def __repr__(self) -> str:
-        return super().__repr__() + (f"  # {self.unchecked}" if self.unchecked else "")
+    @property
+    def summary(self) -> str:
+        order = ", the weightiest first" if len(self) > 1 else ""
+        found = f"{units.counted(len(self), 'finding')}{order}." if self else "Nothing stands out."
+        return f"{found} {self.unchecked}".rstrip()
+
+    def _table(self) -> Table:
+        return Table(["Kind", "Line", "What"], [[each.kind, str(each.source or ""), each.message] for each in self])
 
 
 def switching_off(compilation: Compilation, step: Node) -> dict[str, Any]:
-    """The remedy of going without a pass."""
-    if compilation.program.is_read_only:
-        return {}
+    """The options of going without a pass."""
     return {"excluded_passes": [*compilation.options.excluded_passes, str(Exclusion(step.id.stage, step.name))]}

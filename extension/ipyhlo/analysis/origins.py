@@ -6,41 +6,55 @@ import collections
 import re
 
 from ipyhlo.analysis import search
-from ipyhlo.ir.model import Listing, Source
+from ipyhlo.ir.hlo_flow import Flow, Held, Path
+from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 
+_COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
+_MOST_LOOKED_AT = 50
 
-def source_of(listing: Listing, index: int) -> Source | None:
-    """An instruction's own source. Collectives and copies often have none, so failing that, its nearest user's."""
-    for neighbours in (_readers, _inputs):
-        waiting, seen = collections.deque([index]), {index}
-        while waiting and len(seen) < 2_000:
-            at = waiting.popleft()
-            if source := listing.own_sources[at]:
+
+def past_copies(flow: Flow, at: int, path: Path = ()) -> Held:
+    """The op that computed a value, before XLA copied it or changed its layout."""
+    at, path = flow.producer(at, path)
+    while flow.ops[at].name in _COPIES:
+        source, outer = flow.inputs(at)[0]
+        at, path = flow.producer(source, outer + path)
+    return at, path
+
+
+def made_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
+    """The line that computes a value. A copy of an argument or of a loop's state has the line that reads the copy."""
+    if flow.ops[at].name != "while" or path:
+        producer, _ = past_copies(flow, at, path)
+        if flow.ops[producer].name in ("parameter", "constant"):
+            return read_at(flow, at, path) or flow.source(at)
+        if source := flow.source(producer):
+            return source
+    return next(iter(flow.listing.sources(at)), None) or read_at(flow, at, path)
+
+
+def read_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
+    """The first line that computes with a value. XLA's own copies of it, and its loops' slices, are looked through."""
+    waiting = collections.deque([(at, path)])
+    for _ in range(_MOST_LOOKED_AT):
+        if not waiting:
+            break
+        for reader, _ in flow.readers(*waiting.popleft()):
+            name = flow.ops[reader].name
+            source = flow.source(reader) if name not in _COPIES else None
+            if source and not is_scans_own(flow, reader):
                 return source
-            fresh = [other for other in neighbours(listing, at) if other not in seen]
-            seen.update(fresh)
-            waiting += fresh
+            waiting += [(reader, ())] if name else []
     return None
 
 
-def _readers(listing: Listing, index: int) -> list[int]:
-    """The users of a value. In a fusion, that is the parameter which stands for it, not the fusion's last op."""
-    readers = []
-    for user in listing.users(index):
-        op = listing.ops[user]
-        if op.name == "fusion" and op.callees:
-            wanted = f"parameter({op.operands.index((index, 0))})"
-            readers += [inner for inner in listing.children[op.callees[0]] if wanted in listing.ops[inner].key]
-        elif not op.name:  # it is its computation's result
-            readers += [at for at, caller in enumerate(listing.ops) if user in caller.callees]
-        else:
-            readers.append(user)
-    return readers
-
-
-def _inputs(listing: Listing, index: int) -> list[int]:
-    return [source for source, _ in listing.ops[index].operands]
+def is_scans_own(flow: Flow, at: int) -> bool:
+    """Whether it only slices a loop's input. Such an op has the line of the loop."""
+    if flow.ops[at].name not in ("dynamic-slice", "reshape", "bitcast"):
+        return False
+    loop = flow.loop_around(at)
+    return loop is not None and flow.source(loop) == flow.source(at)
 
 
 def creator(steps: tuple[Node, ...], kind: str, line: str) -> Node | None:

@@ -2,8 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from ipyhlo.ir.model import Source
+
 
 def size(number: float) -> str:
     power = min(max(int(number).bit_length() - 1, 0) // 10, 4)
     scaled, unit = number / 1024**power, ("B", "KiB", "MiB", "GiB", "TiB")[power]
     return f"{scaled:.0f} {unit}" if scaled >= 100 else f"{scaled:.3g} {unit}"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms")) if seconds * s >= 0.9995), (1e6, "µs"))
+    return f"{seconds * scale:.0f} {unit}" if seconds * scale >= 100 else f"{seconds * scale:.3g} {unit}"
+
+
+def share(part: float, whole: float) -> str:
+    ratio = part / whole if whole else 0
+    return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def times(count: int | None) -> str:
+    if count is None:
+        return "an unknown number of times"
+    return "once" if count == 1 else f"{count:,} times"
+
+
+def listed(words: Iterable[object], most: int = 4) -> str:
+    *first, last = [str(word) for word in words] or [""]
+    if len(first) >= most:
+        first, last = first[: most - 1], f"{len(first) - most + 2:,} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def line(source: Source) -> str:
+    return f"line {source.line}" if source.label == "cell" else f"line {source.line} of {source.label}"
+
+
+def lines(sources: Iterable[Source]) -> str:
+    places = sorted({source.whole_line: source for source in sources}.values())
+    if len({source.file for source in places}) > 1 or len(places) == 1:
+        return listed(map(line, places))
+    where = "" if places[0].label == "cell" else f" of {places[0].label}"
+    return f"lines {listed((source.line for source in places), most=6)}{where}"

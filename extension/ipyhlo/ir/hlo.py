@@ -142,12 +142,42 @@ def arrays(type_: str) -> list[tuple[str, tuple[int, ...]]]:
     return [(dtype, tuple(map(int, re.findall(r"\d+", dims)))) for dtype, dims in _ARRAY.findall(type_)]
 
 
-def size_in_bytes(type_: str) -> int:
-    def bits(dtype: str) -> int:
-        width = re.search(r"\d+", dtype)
-        return int(width[0]) if width else 8
+@functools.lru_cache(10_000)
+def array(type_: str) -> tuple[str, tuple[int, ...]]:
+    """The first of those. A token is taken for a scalar."""
+    return next(iter(arrays(type_)), ("", ()))
 
+
+def bits(dtype: str) -> int:
+    width = re.search(r"\d+", dtype)
+    return int(width[0]) if width else 8
+
+
+@functools.lru_cache(10_000)
+def elements(type_: str) -> int:
+    return sum(math.prod(dims) for _, dims in arrays(type_))
+
+
+@functools.lru_cache(10_000)
+def size_in_bytes(type_: str) -> int:
     return sum(math.ceil(math.prod(dims) * bits(dtype) / 8) for dtype, dims in arrays(type_))
+
+
+def members(type_: str) -> list[str]:
+    """The types in a tuple's type."""
+    found, depth, start = [], 0, 1
+    for mark in re.finditer(r"[(\[{,}\])]", type_):
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+        if depth == 0 or (depth == 1 and mark[0] == ","):
+            found.append(type_[start : mark.start()].rpartition("*/")[2].strip())
+            start = mark.end()
+    return found
+
+
+def numbers(op: Op, attribute: str) -> tuple[int, ...]:
+    """Of an attribute such as dimensions={0,2}, or none if the op lacks it."""
+    found = re.search(rf"\b{attribute}=\{{([\d,]*)\}}", op.key)
+    return tuple(map(int, re.findall(r"\d+", found[1]))) if found else ()
 
 
 def aliases(text: str) -> dict[int, int]:
@@ -157,7 +187,7 @@ def aliases(text: str) -> dict[int, int]:
 
 
 def without_layouts(type_: str) -> str:
-    return re.sub(r"\{[^{}]*\}", "", type_)
+    return re.sub(r"\{[^{}]*\}|/\*index=\d+\*/", "", type_)
 
 
 def outputs(listing: Listing) -> list[int]:

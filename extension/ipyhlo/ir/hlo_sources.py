@@ -22,7 +22,7 @@ def of(listing: Listing) -> list[Source | None]:
 
 @functools.lru_cache(10_000)
 def _position(file: str, line: str) -> Source | None:
-    return innermost_user_frame([Source(_unescaped(file), int(line))])
+    return innermost_user_frame([Source(unescaped(file), int(line))])
 
 
 class _Frames(dict[str, Source | None]):
@@ -47,7 +47,7 @@ class _Frames(dict[str, Source | None]):
         while frame in tables["StackFrames"]:
             ids = _fields(tables["StackFrames"][frame])
             at = _fields(tables["FileLocations"].get(ids.get("file_location_id", 0), ""))
-            file = _unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
+            file = unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
             line, column, end_line, end = (at.get(name, 0) for name in ("line", "column", "end_line", "end_column"))
             frames.append(Source(file, line, column, end_line, end))
             frame = min(ids.get("parent_frame_id", 0) - 1, frame - 1)  # XLA prints a parent's id plus one
@@ -61,6 +61,6 @@ def _fields(row: str) -> dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", row)}
 
 
-def _unescaped(string: str) -> str:
+def unescaped(string: str) -> str:
     octets = string[1:-1].encode().decode("unicode_escape", "replace")
     return octets.encode("latin-1", "replace").decode(errors="replace")

@@ -37,6 +37,11 @@ class Source:
         return (self, *self.callers)
 
     @property
+    def whole_line(self) -> tuple[str, int]:
+        """Equal for all expressions that start on one line."""
+        return self.file, self.line
+
+    @property
     def text(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 

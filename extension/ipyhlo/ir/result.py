@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ipyhlo.cache import Cache
+from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.node import Node, PassId
 from ipyhlo.ir.snapshot import Snapshot
 
@@ -33,7 +34,10 @@ class Failure:
 
 @dataclass(frozen=True)
 class Cost:
-    """XLA's estimates for one device. A figure that the backend does not give is None."""
+    """XLA's estimates for one device. A figure that the backend does not give is None.
+
+    XLA counts a loop's body once. The totals count every iteration, and are None if their number is unknown.
+    """
 
     flops: float | None = None
     bytes_accessed: float | None = None
@@ -41,6 +45,8 @@ class Cost:
     output_bytes: int | None = None
     temporary_bytes: int | None = None
     aliased_bytes: int | None = None
+    total_flops: float | None = None
+    total_bytes_accessed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ class StageResult:
     warnings: tuple[tuple[str, PassId | None], ...] = ()  # the compiler's own, each with the pass that gave it
     notes: tuple[str, ...] = ()  # ours, for whoever waits in a cell or a script
     names: frozenset[str] = frozenset()  # of the passes and pipelines that were met
-    cost: Cost = field(default_factory=Cost)
+    cost: Cost = field(default_factory=Cost)  # without the totals
+    buffers: Blob | None = None  # XLA's buffer assignment, as it dumps it
 
     @cached_property
     def steps(self) -> tuple[Node, ...]:
@@ -70,6 +77,7 @@ class StageResult:
     def weight(self) -> int:
         snapshots = {self.initial, self.final, *(side for node in self.nodes for side in (node.before, node.after))}
         blobs = {blob for snapshot in snapshots if snapshot for blob in snapshot.blobs}
+        blobs |= {self.buffers} if self.buffers else set()
         return sum(len(blob.packed) for blob in blobs) + 1_000 * len(snapshots) + 300 * len(self.nodes)
 
 

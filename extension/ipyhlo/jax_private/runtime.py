@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.lib import xla_client
+from jax._src.lib import _profiler, xla_client
 from jax._src.sharding_impls import GSPMDSharding
 from jax.experimental.layout import Format, Layout
 
@@ -27,22 +27,41 @@ class Loaded:
 
 def run_executable(loaded: Loaded, arguments: Sequence[np.ndarray]) -> tuple[list[Any], float]:
     """Run on host arrays. Return the outputs, and the seconds on the device."""
-    executable = loaded.executable
-    devices = tuple(executable.local_devices())
-
-    def shardings(of_xla: Sequence[Any] | None, kinds: Sequence[str | None]) -> list[Any]:
-        if len(devices) == 1:
-            return [_on_one_device(devices[0], memory_kind=kind) for kind in kinds]
-        splits = of_xla or [xla_client.HloSharding.replicate()] * len(kinds)
-        return [GSPMDSharding(devices, split, memory_kind=kind) for split, kind in zip(splits, kinds)]
-
-    wanted = shardings(executable.get_parameter_shardings(), loaded.input_memory_kinds)
-    placed = jax.block_until_ready(list(map(_placed, arguments, wanted, executable.get_parameter_layouts())))
-    start = time.perf_counter()
-    shards = jax.block_until_ready(executable.execute_sharded(placed).disassemble_into_single_device_arrays())
-    seconds = time.perf_counter() - start
-    given = shardings(executable.get_output_shardings(), [parts[0].sharding.memory_kind for parts in shards])
+    shards, seconds = run_placed(loaded, placed(loaded, arguments))
+    kinds = [parts[0].sharding.memory_kind for parts in shards]
+    given = _shardings(loaded, loaded.executable.get_output_shardings(), kinds)
     return list(map(jax.make_array_from_single_device_arrays, loaded.output_shapes, given, shards)), seconds
+
+
+def placed(loaded: Loaded, arguments: Sequence[np.ndarray], earlier: Sequence[Any] = ()) -> list[Any]:
+    """Copies on the devices. Of `earlier` ones, only those that a run has consumed are made again."""
+    wanted = _shardings(loaded, loaded.executable.get_parameter_shardings(), loaded.input_memory_kinds)
+    each = enumerate(zip(arguments, wanted, loaded.executable.get_parameter_layouts()))
+    arrays = [earlier[at] if earlier and not earlier[at].is_deleted() else _placed(*how) for at, how in each]
+    return jax.block_until_ready(arrays)
+
+
+def run_placed(loaded: Loaded, arrays: Sequence[Any]) -> tuple[list[Any], float]:
+    """Return each output's shards, and the seconds."""
+    start = time.perf_counter()
+    shards = jax.block_until_ready(loaded.executable.execute_sharded(arrays).disassemble_into_single_device_arrays())
+    return shards, time.perf_counter() - start
+
+
+def profiler_session() -> Any:
+    """What jax.profiler.trace starts. Used directly it writes no files, which would cost more than a small run."""
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    options.enable_hlo_proto = False
+    return _profiler.ProfilerSession(options)
+
+
+def _shardings(loaded: Loaded, of_xla: Sequence[Any] | None, kinds: Sequence[str | None]) -> list[Any]:
+    devices = tuple(loaded.executable.local_devices())
+    if len(devices) == 1:
+        return [_on_one_device(devices[0], memory_kind=kind) for kind in kinds]
+    splits = of_xla or [xla_client.HloSharding.replicate()] * len(kinds)
+    return [GSPMDSharding(devices, split, memory_kind=kind) for split, kind in zip(splits, kinds)]
 
 
 def _placed(value: np.ndarray, sharding: Any, layout: Any) -> Any:

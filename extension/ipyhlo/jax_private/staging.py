@@ -74,6 +74,8 @@ class LoweredParts:
     kept: tuple[int, ...]  # positions among constants and arguments; unused arguments are dropped
     has_callbacks: bool
     has_refs: bool
+    device_ids: tuple[int, ...]  # none for an abstract mesh
+    meshes: tuple[tuple[tuple[str, int], ...], ...]  # the axes of those of its arguments and results
 
 
 def lowered_parts(lowered: Any) -> LoweredParts:
@@ -81,6 +83,7 @@ def lowered_parts(lowered: Any) -> LoweredParts:
     args = lowering.compile_args
     effects = len(args["ordered_effects"])
     inputs, outputs = pxla.get_prop_to_input_output(args["in_shardings"], args["out_shardings"], effects)
+    given = (*args["in_shardings"], *args["out_shardings"])
     return LoweredParts(
         printed(lowering.stablehlo(), generic=True),
         lowering._platforms[0],
@@ -93,6 +96,8 @@ def lowered_parts(lowered: Any) -> LoweredParts:
         tuple(sorted(args["kept_var_idx"])),
         bool(args["host_callbacks"] or effects),
         args.get("mut") is not None,
+        tuple(device.id for device in lowering._device_list or ()),
+        tuple(dict.fromkeys(each.mesh.shape_tuple for each in given if isinstance(each, jax.sharding.NamedSharding))),
     )
 
 

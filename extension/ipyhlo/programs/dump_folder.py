@@ -14,6 +14,7 @@ from ipyhlo.ir import hlo
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.table import Options
 from ipyhlo.programs.program import Program, Runner
+from ipyhlo.targets.dumped import Dumped
 from ipyhlo.targets.target import Target
 
 _MODULE = re.compile(r"(?:\d+\.)?module_(\d+)\.(.+?)\.(?:\d{4,}\.|\w*_optimizations\.txt|sm_\d|gfx\w+_optimizations)")
@@ -59,7 +60,10 @@ class Module:
     @property
     def target(self) -> Target:
         is_for_a_gpu = any(file.suffix == ".ptx" or "gpu_after_optimizations" in file.name for file in self.files)
-        return targets.resolve(targets.AUTO, "cuda" if is_for_a_gpu else "cpu")
+        if not is_for_a_gpu:
+            return targets.CPU
+        described = self.ending("gpu_target_config.pbtxt")
+        return Dumped("cuda", described.read_text(errors="replace") if described else "")
 
     def ending(self, suffix: str) -> Path | None:
         return next((file for file in self.files if file.name.endswith(suffix)), None)

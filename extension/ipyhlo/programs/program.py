@@ -48,6 +48,8 @@ class Lowering:
     inputs: tuple[Value, ...]  # the module's own parameters: hoisted constants, then the arguments that are used
     unrunnable: str = ""  # why the worker cannot execute it
     plugins: Plugins = field(default_factory=Plugins)
+    device_ids: tuple[int, ...] = ()  # XLA knows a device only by its position among these
+    meshes: tuple[tuple[tuple[str, int], ...], ...] = ()  # without Shardy, XLA is not told the names of axes
 
 
 @dataclass(eq=False)
@@ -61,6 +63,7 @@ class Program:
     may_lack_constants: bool = False  # as IR does that was printed without its large ones
     notes: list[str] = field(default_factory=list)  # where it may not be what the user expects
     config: Mapping[str, Any] = field(default_factory=config.current)
+    calling_lines: frozenset[tuple[str, int]] = frozenset()  # those that led to the trace, and so are no part of it
     _lowerings: dict[tuple[str | None, bool], Lowering] = field(default_factory=dict)
 
     @property
@@ -159,7 +162,8 @@ def lowering_of(lowered: Any, parameters: Sequence[Value]) -> Lowering:
         parts.compiler_options,
     )
     inputs = tuple(values[at] for at in parts.kept if at < len(values))
-    return Lowering(Blob.of(parts.text), parts.platform, settings, inputs, unrunnable)
+    module = Blob.of(parts.text)
+    return Lowering(module, parts.platform, settings, inputs, unrunnable, Plugins(), parts.device_ids, parts.meshes)
 
 
 def outputs_of(stage: Any) -> tuple[Value, ...]:

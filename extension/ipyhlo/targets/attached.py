@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo.errors import CompileError
+from ipyhlo.targets.cuda import peaks_of
 from ipyhlo.targets.gpu import Gpu
+from ipyhlo.targets.peaks import Peaks
 
 
 @dataclass(frozen=True)
@@ -15,8 +17,16 @@ class Attached(Gpu):
     name = "auto"
     can_execute = True
     needs_hardware = True
-    capacity_bytes = None
     caveat = ""
+
+    @property
+    def capacity_bytes(self) -> int | None:
+        """What JAX lets itself allocate, which by default is three quarters of the device."""
+        return (self.devices(1, 1)[0].memory_stats() or {}).get("bytes_limit")
+
+    @property
+    def peaks(self) -> Peaks:
+        return peaks_of(self.devices(1, 1)[0].device_kind)
 
     def missing(self) -> str:
         return ""

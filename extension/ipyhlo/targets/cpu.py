@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ipyhlo.targets.peaks import Peaks
 from ipyhlo.targets.target import Flags
 
 _FAST_MATH = {
@@ -29,6 +31,13 @@ class Cpu:
     caveat = ""
     quick_flags: ClassVar[Flags] = {"xla_backend_optimization_level": 0}  # LLVM's optimizer is a third of a compile
     fewer_copies: ClassVar[Flags] = {"xla_cpu_copy_insertion_use_region_analysis": True}
+    fewer_libraries: ClassVar[Flags] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+
+    @property
+    def peaks(self) -> Peaks:
+        """No table has every CPU. These are of a core at 2.5 GHz with two 256-bit FMA units."""
+        cores = os.cpu_count() or 1
+        return Peaks(f"a typical {cores}-core CPU", min(10e9 * cores, 100e9), 80e9 * cores)
 
     def missing(self) -> str:
         return ""

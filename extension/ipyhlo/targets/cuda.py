@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo.targets import cuda_plugin
 from ipyhlo.targets.gpu import Gpu
+from ipyhlo.targets.peaks import Peaks
 from ipyhlo.targets.target import Flags
 
 
@@ -23,6 +26,7 @@ class Card(Gpu):
     gigahertz: float
     gigabytes_per_second: int
     memory_gib: int
+    matrix_teraflops: float = 0.0  # dense, at 16 bits
 
     platform = "cuda"
     can_execute = False
@@ -31,6 +35,11 @@ class Card(Gpu):
     @property
     def capacity_bytes(self) -> int:
         return self.memory_gib << 30
+
+    @property
+    def peaks(self) -> Peaks:
+        flops = 2e9 * self.cores * self.units_per_core * self.gigahertz  # a fused multiply-add counts as two
+        return Peaks(f"the {self.name.upper()}", self.gigabytes_per_second * 1e9, flops, self.matrix_teraflops * 1e12)
 
     @property
     def caveat(self) -> str:
@@ -47,9 +56,18 @@ class Card(Gpu):
 
 
 CARDS = (
-    Card("a100", "NVIDIA A100-SXM4-80GB", (8, 0), 108, 64, 164, 40, 1.41, 2039, 80),
-    Card("h100", "NVIDIA H100 80GB HBM3", (9, 0), 132, 128, 228, 50, 1.98, 3350, 80),
+    Card("a100", "NVIDIA A100-SXM4-80GB", (8, 0), 108, 64, 164, 40, 1.41, 2039, 80, 312),
+    Card("h100", "NVIDIA H100 80GB HBM3", (9, 0), 132, 128, 228, 50, 1.98, 3350, 80, 989),
 )
+
+
+def peaks_of(model: str) -> Peaks:
+    """For a card as its driver names it. One that the table lacks gets the first one's, and says so."""
+    for card in CARDS:
+        if card.name in re.findall(r"[a-z0-9]+", model.lower()):
+            return card.peaks
+    known = CARDS[0].peaks
+    return dataclasses.replace(known, device=f"{known.device}, for want of this device's own")
 
 
 @functools.lru_cache(maxsize=8)

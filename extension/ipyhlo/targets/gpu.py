@@ -18,6 +18,7 @@ class Gpu:
     absent_stages = frozenset[str]()
     quick_flags: ClassVar[Flags] = {}
     fewer_copies: ClassVar[Flags] = {"xla_gpu_copy_insertion_use_region_analysis": True}
+    fewer_libraries: ClassVar[Flags] = {}
 
     def flags(self, fastmath: bool) -> Flags:
         return _FAST_MATH if fastmath else {}

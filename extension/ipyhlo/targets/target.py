@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from ipyhlo.targets.peaks import Peaks
+
 Flags = Mapping[str, bool | int | float | str]
 
 
@@ -31,6 +33,9 @@ class Target(Protocol):
         """The memory of one device."""
 
     @property
+    def peaks(self) -> Peaks: ...
+
+    @property
     def absent_stages(self) -> frozenset[str]:
         """The names of the stages that its compiler does not go through."""
 
@@ -45,6 +50,10 @@ class Target(Protocol):
     @property
     def fewer_copies(self) -> Flags:
         """These make XLA try harder to update a buffer in place."""
+
+    @property
+    def fewer_libraries(self) -> Flags:
+        """These leave to XLA's own fusions what a library would do, which cannot read a slice in place."""
 
     def missing(self) -> str:
         """How to install its compiler, or "" if that is there."""

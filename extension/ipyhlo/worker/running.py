@@ -23,7 +23,7 @@ class Executed:
     seconds: float  # with copying in and out, and without the compile
 
 
-def _loaded(job: Job) -> runtime.Loaded:
+def loaded_for(job: Job) -> runtime.Loaded:
     def load() -> runtime.Loaded:
         executable, module = xla.compiled(job, {})
         entry = ir.SymbolTable(module.operation)["main"]
@@ -34,7 +34,7 @@ def _loaded(job: Job) -> runtime.Loaded:
 
 
 def execute(job: Job, arguments: list[np.ndarray]) -> Executed:
-    loaded = _loaded(job)
+    loaded = loaded_for(job)
     main.start_running()
     start = time.perf_counter()
     with jax.enable_x64(True):  # the arguments already have the program's types
@@ -44,7 +44,7 @@ def execute(job: Job, arguments: list[np.ndarray]) -> Executed:
 
 def measure(job: Job, arguments: list[np.ndarray]) -> float:
     """The least seconds that a run takes, of as many as fit in half a second."""
-    loaded = _loaded(job)
+    loaded = loaded_for(job)
     main.start_running()
     times: list[float] = []
     with jax.enable_x64(True):

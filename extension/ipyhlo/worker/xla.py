@@ -14,12 +14,14 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from jaxlib.mlir import ir
 
 from ipyhlo import jaxlib_private
 from ipyhlo.errors import CompileError
+from ipyhlo.ir import hlo_buffers
 from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.result import Cost
 from ipyhlo.worker import mlir, opaque, plugins, reading
@@ -54,6 +56,7 @@ class Compiled:
     text: Blob
     seconds: float
     cost: Cost
+    buffers: Blob | None
 
 
 def warm_up() -> None:
@@ -127,7 +130,7 @@ def _renumbered(job: Job, options: Any) -> list[str]:
 
 
 def compile_and_dump(job: Job, folder: str, passes: str, quick: bool) -> Compiled:
-    """Compile, dumping after the passes that a regular expression matches. With no folder, nothing is dumped.
+    """Compile, dumping after the passes that a regular expression matches. With none, only the two ends are dumped.
 
     A `quick` compile gives the true HLO, but not the true kernels.
     """
@@ -135,7 +138,9 @@ def compile_and_dump(job: Job, folder: str, passes: str, quick: bool) -> Compile
     with ThreadPoolExecutor(1) as beside:  # the memory figures take as long as the rest, and free the interpreter
         memory = beside.submit(executable.get_compiled_memory_stats)
         text, work = Blob.of(jaxlib_private.compiled_text(executable)), _work(executable)
-    return Compiled(text, seconds, _cost(work, memory.result()))
+    # XLA may compile small modules of its own on the way, which it numbers after ours.
+    assigned = min(Path(folder).glob(f"*{hlo_buffers.FILE_ENDING}"), default=None)
+    return Compiled(text, seconds, _cost(work, memory.result()), Blob.of(assigned.read_bytes()) if assigned else None)
 
 
 def dump_kernels(job: Job, folder: str) -> float:
@@ -146,7 +151,7 @@ def dump_kernels(job: Job, folder: str) -> float:
 def _timed(job: Job, folder: str, passes: str, emitters: str, quick: bool) -> tuple[Any, float]:
     flags = {
         "xla_dump_to": folder,
-        "xla_dump_hlo_as_text": bool(folder),
+        "xla_dump_hlo_as_text": True,
         "xla_dump_hlo_pass_re": passes,
         "xla_dump_emitter_re": emitters,
     }

@@ -122,7 +122,8 @@ def _compile(
             running = steps.next_id(due) if due and stopped else None
 
     if not stopped:
-        return dataclasses.replace(steps.finish(files.snapshot(done.text.raw)), seconds=done.seconds, cost=done.cost)
+        finished = steps.finish(files.snapshot(done.text.raw))
+        return dataclasses.replace(finished, seconds=done.seconds, cost=done.cost, buffers=done.buffers)
     if beside and stopped.how == "crash":  # perhaps for want of the memory that the pacer took
         return _compile(job, limits, offer, quick, alone=True)
     result = steps.result

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 
+from ipyhlo.ir import hlo_buffers
+from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.result import StageResult
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.programs.dump_folder import Dump, Module
@@ -24,7 +27,9 @@ def read(module: Module) -> StageResult:
     final = snapshot(optimized.read_bytes()) if optimized else steps.current
     if final is None:
         return steps.result
-    return steps.finish(final) if steps.nodes else steps.finish(final, "(all passes)")
+    result = steps.finish(final) if steps.nodes else steps.finish(final, "(all passes)")
+    assigned = module.ending(hlo_buffers.FILE_ENDING) if optimized else None
+    return dataclasses.replace(result, buffers=Blob.of(assigned.read_bytes()) if assigned else None)
 
 
 def replay(module: Module, steps: StepBuilder, snapshot: Callable[[bytes], Snapshot], timed: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""A second compile of a very large program, with no dumps, on another core.
+"""A second compile of a very large program, with no dumps of passes, on another core.
 
 XLA prints its dumps on its one compiling thread, so the compile that gives the steps falls behind a plain one. By the
 time that it has run its last pass, the pacer has generated the code, and the first compile need not do that again.
@@ -14,7 +14,7 @@ import psutil
 from ipyhlo import activity
 from ipyhlo.errors import Cancelled
 from ipyhlo.options.limits import Limits
-from ipyhlo.worker import xla
+from ipyhlo.worker import scratch, xla
 from ipyhlo.worker.job import Job
 from ipyhlo.xla import jobs
 
@@ -47,7 +47,8 @@ class Pacer(activity.Watcher):
 
     def begin(self) -> None:
         def work() -> xla.Compiled:
-            return jobs.lane(self._job).call(self._limits, xla.compile_and_dump, self._job, "", "", True)
+            with scratch.dump_space() as folder:  # for the buffer assignment
+                return jobs.lane(self._job).call(self._limits, xla.compile_and_dump, self._job, str(folder), "", True)
 
         self.has_begun = True
         activity.start(work, self, self._end)

@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from ipyhlo.analysis.finding import Finding, Findings
+from ipyhlo.analysis import remedies
+from ipyhlo.analysis.finding import Finding, Findings, Proposal
 from ipyhlo.analysis.findings import (
     changed_result,
     copies,
     donations,
     gathers,
     large_constants,
+    op_growth,
+    out_of_memory,
+    promotions,
+    slices,
     slow_passes,
+    unrolled_loops,
     xla_warnings,
 )
 from ipyhlo.compilation import Compilation
 from ipyhlo.stages.hlo import HLO
 
-__all__ = ["Finding", "Findings", "findings"]
+__all__ = ["Finding", "Findings", "findings", "untried"]
 
-RULES: tuple[Callable[[Compilation], Iterator[Finding]], ...] = (
+RULES: tuple[Callable[[Compilation], Iterator[Finding | Proposal]], ...] = (
+    out_of_memory.find,
     copies.find,
     donations.find,
+    slices.find,
+    promotions.find,
+    unrolled_loops.find,
+    op_growth.find,
     slow_passes.find,
     large_constants.find,
     gathers.find,
@@ -30,10 +41,29 @@ RULES: tuple[Callable[[Compilation], Iterator[Finding]], ...] = (
 
 
 def findings(compilation: Compilation, check_at_any_cost: bool = False) -> Findings:
-    compilation.final(HLO)
+    found, unchecked = _by_the_rules(compilation), []
     check = changed_result.check(compilation, check_at_any_cost)
-    found = [*filter(None, [check.finding]), *(finding for rule in RULES for finding in rule(compilation))]
-    if check.verdict != "not checked":
-        return Findings(found)
-    offer = " run.check_result() checks it anyway." if check.waits else ""
-    return Findings(found, f"Whether the MLIR passes changed the result was not checked: {check.reason}{offer}")
+    if check.verdict == "not checked":
+        offer = " run.check_result() checks it anyway." if check.waits else ""
+        unchecked.append(f"Whether the MLIR passes changed the result was not checked: {check.reason}{offer}")
+    obstacle = remedies.obstacle(compilation) if any(isinstance(each, Proposal) for each in found) else ""
+    if obstacle:
+        unchecked.append(f"No remedy was tried: {obstacle}")
+    else:
+        found = [remedies.tried(compilation, each) if isinstance(each, Proposal) else each for each in found]
+    return Findings([*filter(None, [check.finding]), *_ordered(found)], " ".join(unchecked))
+
+
+def untried(compilation: Compilation) -> Findings:
+    """Those that take no run and no further compile."""
+    return Findings(_ordered(_by_the_rules(compilation)), "run.findings also checks the result, and tries remedies.")
+
+
+def _by_the_rules(compilation: Compilation) -> list[Finding | Proposal]:
+    compilation.final(HLO)
+    return compilation.once(_by_the_rules, lambda: [found for rule in RULES for found in rule(compilation)])
+
+
+def _ordered(found: Iterable[Finding | Proposal]) -> list[Finding]:
+    plain = (each.finding if isinstance(each, Proposal) else each for each in found)
+    return sorted(plain, key=lambda finding: -finding.weight)

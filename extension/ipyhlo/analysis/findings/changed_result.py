@@ -21,5 +21,6 @@ def check(compilation: Compilation, asked: bool) -> ResultCheck:
     promised = [name for name in ("no_nan", "all_finite") if getattr(compilation.options, name)]
     excuse = f" It may assume {promised[0]}, which you set." if promised and is_pattern else ""
     message = f"{what} {found.step.name} changes the result: {checked.reason}{excuse}"
-    finding = Finding("changed_result", message, compilation.step(found.step), found.source, found.remedy)
+    gain = "the result is that of jax.jit again" if found.remedy else ""
+    finding = Finding("changed_result", message, compilation.step(found.step), found.source, found.remedy, gain)
     return dataclasses.replace(checked, finding=finding)

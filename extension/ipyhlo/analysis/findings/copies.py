@@ -3,89 +3,100 @@
 from __future__ import annotations
 
 import collections
-import re
+import functools
 from collections.abc import Iterator
 
-from ipyhlo.analysis import origins, search
-from ipyhlo.analysis.finding import Finding
+from ipyhlo.analysis import origins, search, units
+from ipyhlo.analysis.finding import MIB, Finding, Proposal
+from ipyhlo.analysis.names import Names
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
-from ipyhlo.ir.model import Listing
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.model import Source
 from ipyhlo.ir.step import Step
 from ipyhlo.stages.hlo import HLO
 
 LARGE_COPY_BYTES = 64 << 10
 
 
-def _in_loops(listing: Listing) -> set[int]:
-    inside: set[int] = set()
-    waiting = [callee for op in listing.ops if op.name == "while" for callee in op.callees]
-    while waiting:
-        if (scope := waiting.pop()) not in inside:
-            inside.add(scope)
-            waiting += [callee for at in listing.children.get(scope, ()) for callee in listing.ops[at].callees]
-    return inside
-
-
-def _whole_copies(listing: Listing) -> Iterator[int]:
+def _whole_copies(flow: Flow) -> Iterator[int]:
     """Large copies that change no layout, and so exist only to keep a buffer from being overwritten."""
-    fused = {callee for op in listing.ops if op.name == "fusion" for callee in op.callees}
-    for at, op in enumerate(listing.ops):
-        copy = listing.ops[listing.ops[op.callees[0]].operands[0][0]] if op.name == "fusion" else op
-        if copy.name != "copy" or op.parent in fused or not copy.operands:
+    for at in flow.scheduled():
+        op = flow.ops[at]
+        copy = flow.root(op.callees[0]) if op.name == "fusion" else at
+        if flow.ops[copy].name != "copy" or hlo.size_in_bytes(op.type) < LARGE_COPY_BYTES:
             continue
-        copied = listing.ops[copy.operands[0][0]]
-        is_whole = copied.type == copy.type and (copy is op or copied.name == "parameter")
-        if is_whole and hlo.size_in_bytes(copy.type) >= LARGE_COPY_BYTES:
+        copied = flow.inputs(copy)[0]
+        if flow.type_of(*copied) == op.type and (copy == at or flow.ops[copied[0]].name == "parameter"):
             yield at
 
 
-def _donated_buffers(listing: Listing, aliases: dict[int, int]) -> dict[int, int]:
+def _copied(type_: str, in_loops: bool, compilation: Compilation) -> int:
+    flow = Flow(compilation.final(HLO).listing)
+    copies = (
+        at
+        for at in _whole_copies(flow)
+        if flow.ops[at].type == type_ and (flow.loop_around(at) is not None) == in_loops
+    )
+    return hlo.size_in_bytes(type_) * sum(flow.runs(flow.ops[at].parent, guess=True) or 0 for at in copies)
+
+
+def _donated_buffers(flow: Flow, aliases: dict[int, int]) -> dict[int, int]:
     """The ops whose value is in a donated buffer, as a parameter or as an output, each with that parameter's number."""
-    buffers = {at: aliases[output] for output, at in enumerate(hlo.outputs(listing)) if output in aliases}
-    for at in listing.children[listing.entry]:
-        number = re.search(r" parameter\((\d+)\)", listing.ops[at].key)
-        if number and int(number[1]) in aliases.values():
-            buffers[at] = int(number[1])
-    return buffers
+    buffers = {at: aliases[output] for output, at in enumerate(hlo.outputs(flow.listing)) if output in aliases}
+    donated = set(aliases.values())
+    return buffers | {at: number for number, at in flow.parameters(flow.listing.entry).items() if number in donated}
 
 
-def find(compilation: Compilation) -> Iterator[Finding]:
+def find(compilation: Compilation) -> Iterator[Proposal]:
     final = compilation.final(HLO)
     if "copy" not in final.op_counts:
         return
-    listing = final.listing
-    loops, donated = _in_loops(listing), _donated_buffers(listing, hlo.aliases(final.abridged))
-    is_dump = compilation.program.is_read_only
-    flags = compilation.program.target(compilation.options).fewer_copies
-    remedy = {} if is_dump or flags.items() <= set(compilation.options.xla_flags) else dict(flags)
+    aliases = hlo.aliases(final.abridged)
+    if not aliases and "while" not in final.op_counts:
+        return
+    flow = Flow(final.listing)
+    donated, flags = _donated_buffers(flow, aliases), compilation.program.target(compilation.options).fewer_copies
+
+    def proposal(kind: str, message: str, at: int, source: Source | None, runs: int) -> Proposal:
+        op = flow.ops[at]
+        step = _maker(compilation, flow.listing.lines[op.line])
+        finding = Finding(kind, message, step, source, weight=hlo.size_in_bytes(op.type) * runs / MIB)
+        return Proposal(finding, dict(flags), "copies", functools.partial(_copied, op.type, kind == "loop_copy"))
+
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
-    for at in _whole_copies(listing):
-        op = listing.ops[at]
-        number = donated.get(op.operands[0][0], donated.get(at))
-        if op.parent in loops:
+    for at in _whole_copies(flow):
+        op = flow.ops[at]
+        if flow.loop_around(at) is not None:
             in_loop[op.parent, op.type].append(at)
-        elif number is not None:
-            name = f"parameter {number}" if is_dump else compilation.lowering.inputs[number].name
-            yield Finding(
-                "donated_copy",
-                f"{name} is donated, yet XLA copies the whole buffer ({size(hlo.size_in_bytes(op.type))}), "
-                "because its old value is needed while its buffer is being overwritten.",
-                _maker(compilation, listing.lines[op.line]),
-                origins.source_of(listing, at),
-                remedy,
+        elif (number := donated.get(op.operands[0][0], donated.get(at))) is not None:
+            message = (
+                f"{Names(compilation, flow).of_parameter(number)} is donated, yet XLA copies the whole buffer "
+                f"({size(hlo.size_in_bytes(op.type))}), because its old value is needed while its buffer is being overwritten."
             )
-    for (_, type_), indices in in_loop.items():
-        how_often = "once" if len(indices) == 1 else f"{len(indices)} times"
-        yield Finding(
-            "loop_copy",
+            yield proposal("donated_copy", message, at, origins.made_at(flow, at), 1)
+    for (scope, type_), indices in in_loop.items():
+        message = (
             f"Every iteration of a loop copies a whole {hlo.without_layouts(type_)} ({size(hlo.size_in_bytes(type_))}) "
-            f"{how_often}, because XLA cannot prove that it is safe to update in place.",
-            _maker(compilation, listing.lines[listing.ops[indices[0]].line]),
-            origins.source_of(listing, indices[0]),
-            remedy,
+            f"{units.times(len(indices))}, because XLA cannot prove that it is safe to update in place."
         )
+        runs = len(indices) * (flow.runs(scope, guess=True) or 0)
+        yield proposal("loop_copy", message, indices[0], _line_in_body(flow, indices), runs)
+
+
+def _line_in_body(flow: Flow, copies: list[int]) -> Source | None:
+    """The line that writes the state which is copied, or else one that reads the copy. A copy has the loop's own."""
+    loop = flow.loop_around(copies[0])
+    assert loop is not None
+    body, own = flow.ops[loop].callees[1], flow.source(loop)
+    candidates = []
+    for at in copies:
+        state, path = flow.unpacked(*flow.inputs(at)[0])
+        if state == flow.parameters(body)[0]:
+            candidates.append(origins.made_at(flow, flow.root(body), path))
+        candidates += [origins.made_at(flow, at), origins.read_at(flow, at)]
+    return next((source for source in candidates if source and source != own), own)
 
 
 def _maker(compilation: Compilation, line: str) -> Step | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ipyhlo.analysis import origins
-from ipyhlo.analysis.finding import Finding
+from ipyhlo.analysis.finding import MIB, Finding
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.model import Source
 from ipyhlo.programs.values import Value
 from ipyhlo.stages.hlo import HLO
 
@@ -21,23 +23,40 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     aliases = hlo.aliases(final.abridged)
     reused = {inputs[number] for number in aliases.values() if number < len(inputs)}
     free = {at: output for at, output in enumerate(compilation.program.outputs) if at not in aliases}
-    for value in donated:
-        if value not in reused:
-            reason, output = _why_unused(value, inputs, free)
-            message = f"The donation of {value.name} ({value.type}, {size(value.bytes)}) is not used: {reason}"
-            outputs = hlo.outputs(final.listing)
-            made_by = outputs[min(output or 0, len(outputs) - 1)] if outputs else final.listing.entry
-            yield Finding("unused_donation", message, None, origins.source_of(final.listing, made_by))
+    unused = [value for value in donated if value not in reused]
+    if not unused:
+        return
+    flow = Flow((compilation.stage(HLO).initial or final).listing)
+    parameters = dict(zip(reversed(inputs), sorted(flow.parameters(flow.listing.entry).items(), reverse=True)))
+    for value in unused:
+        reason, source = "the function never reads it, so JAX drops it. Pass keep_unused=True to jax.jit.", None
+        if value in parameters:
+            reason, source = _why_unused(flow, value, parameters[value][1], free)
+        message = f"The donation of {value.name} ({value.type}, {size(value.bytes)}) is not used: {reason}"
+        yield Finding("unused_donation", message, None, source, weight=value.bytes / MIB)
 
 
-def _why_unused(value: Value, inputs: tuple[Value, ...], free: dict[int, Value]) -> tuple[str, int | None]:
-    if value not in inputs:
-        return "the function never reads it, so JAX drops it. Pass keep_unused=True to jax.jit.", None
-    alike = sorted((at for at in free if free[at].shape == value.shape), key=lambda at: free[at].dtype != value.dtype)
+def _why_unused(flow: Flow, value: Value, parameter: int, free: dict[int, Value]) -> tuple[str, Source | None]:
+    """The line is that of the output which it could have become, if that is made of it. Or else one that reads it."""
+    alike = [at for at in free if free[at].shape == value.shape]
     if not alike:
-        return "no output that still needs a buffer has its shape.", None
-    output = free[alike[0]]
+        return "no output that still needs a buffer has its shape.", origins.read_at(flow, parameter)
+    made_by, steps = hlo.outputs(flow.listing), _steps_from(flow, parameter)
+    distances = {at: steps.get(made_by[min(at, len(made_by) - 1)], len(flow.ops)) for at in alike}
+    at = min(alike, key=lambda at: (distances[at], free[at].dtype != value.dtype))
+    is_made_of_it, output = distances[at] < len(flow.ops), free[at]
+    source = (
+        origins.made_at(flow, made_by[min(at, len(made_by) - 1)]) if is_made_of_it else origins.read_at(flow, parameter)
+    )
     if output.dtype != value.dtype:
-        reason = f"{output.name} has its shape, but its dtype is {output.dtype}, not {value.dtype}. Cast it back."
-        return reason, alike[0]
-    return f"{output.name} has its shape and dtype, but another sharding, layout or kind of memory.", alike[0]
+        return f"{output.name} has its shape, but its dtype is {output.dtype}, not {value.dtype}. Cast it back.", source
+    return f"{output.name} has its shape and dtype, but another sharding, layout or kind of memory.", source
+
+
+def _steps_from(flow: Flow, start: int) -> dict[int, int]:
+    steps, waiting = {start: 0}, [start]
+    for at in waiting:
+        fresh = [user for user in flow.listing.users(at) if user not in steps and flow.ops[user].name]
+        steps |= dict.fromkeys(fresh, steps[at] + 1)
+        waiting += dict.fromkeys(fresh)
+    return steps

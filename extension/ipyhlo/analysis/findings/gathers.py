@@ -1,38 +1,36 @@
-"""All-gathers that the compiler added."""
+"""All-gathers that the compiler added, other than those by which FSDP works."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ipyhlo.analysis.collectives import collectives
-from ipyhlo.analysis.finding import Finding
-from ipyhlo.analysis.units import size
+from ipyhlo.analysis import units
+from ipyhlo.analysis.collectives import Collective, Transfer, collectives
+from ipyhlo.analysis.finding import MIB, Finding, Proposal
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir import hlo
-from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.worker import enzyme
 
 
-def find(compilation: Compilation) -> Iterator[Finding]:
-    gathers = [c for c in collectives(compilation) if c.kind == "all-gather" and c.step]
-    initial = compilation.stage(HLO).initial
-    if not gathers or not initial:
-        return
-    whole = {dims for _, dims in hlo.arrays(initial.abridged)}
+def _sent(compilation: Compilation) -> int:
+    """A remedy that only turns a gather into as much other traffic is none."""
+    return sum(each.bytes * (each.count or 1) for each in collectives(compilation))
+
+
+def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
+    alike: dict[object, list[tuple[Collective, Transfer]]] = {}
+    for gather in (each for each in collectives(compilation) if each.kind == "all-gather" and each.step):
+        for transfer in (each for each in gather.transfers if not each.is_by_design):
+            alike.setdefault((transfer.source, transfer.type, gather.axes), []).append((gather, transfer))
     can_rewrite = STABLEHLO in compilation.stages and "optimize-communication" not in compilation.plan.names
-    is_static = "dynamic-slice" not in initial.op_counts and "dot" not in initial.op_counts
-    for gather in gathers:
-        dims = hlo.arrays(gather.type)[0][1]
-        is_whole = len(gather.groups) <= 1 or dims in whole
-        extent = (
-            "a whole sharded array on every device" if is_whole else "a sharded array's whole length on each device"
-        )
-        yield Finding(
-            "all_gather",
-            f"An all-gather puts {extent}: {hlo.without_layouts(gather.type)}, {size(gather.bytes)}. The usual "
-            "causes are a slice update, an index that is known only at run time, and a change of sharding.",
-            gather.step,
-            gather.source,
-            {"optimize": "enzyme"} if can_rewrite and is_static and enzyme.is_installed() else {},
-        )
+    for same in alike.values():
+        (gather, transfer), runs = same[0], sum(each.count or 1 for each, _ in same)
+        over = f" over {units.listed(gather.axes)}" if gather.axes else ""
+        does = "puts a whole sharded array on every device:" if transfer.is_whole else "gives each device"
+        often = "" if runs == 1 else f", {units.times(runs)} in a call"
+        message = f"An all-gather{over} {does} {transfer.type}, {units.size(transfer.bytes)}{often}. {transfer.reason}"
+        finding = Finding("all_gather", message, gather.step, transfer.source, weight=transfer.bytes * runs / MIB)
+        if can_rewrite and enzyme.is_installed():
+            yield Proposal(finding, {"optimize": "enzyme"}, "communication", _sent)
+        else:
+            yield finding

@@ -6,48 +6,55 @@ import re
 from collections.abc import Iterator
 
 from ipyhlo.analysis import origins
-from ipyhlo.analysis.finding import Finding, switching_off
+from ipyhlo.analysis.finding import MIB, Finding, Proposal, switching_off
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
+from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.programs.values import Value
 from ipyhlo.stages.hlo import HLO
 
 LARGE_CONSTANT_BYTES = 512 << 10
 
 
-def find(compilation: Compilation) -> Iterator[Finding]:
-    result, listing = compilation.stage(HLO), compilation.final(HLO).listing
+def _stored(compilation: Compilation) -> int:
+    return sum(hlo.size_in_bytes(op.type) for op in compilation.final(HLO).listing.ops if op.name == "constant")
+
+
+def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
+    result, flow = compilation.stage(HLO), Flow(compilation.final(HLO).listing)
     captured = [value for value in compilation.program.constants if value.bytes >= LARGE_CONSTANT_BYTES]
     for value in captured:
         dims = f"[{','.join(map(str, value.shape))}]"
-        holders = (at for at, op in enumerate(listing.ops) if op.name in ("constant", "parameter") and dims in op.type)
-        at = next(holders, None)
+        holders = (at for at in flow.scheduled() if flow.ops[at].name == "constant" and dims in flow.ops[at].type)
+        read = compilation.program.first_use(value) or next((origins.read_at(flow, at) for at in holders), None)
         called = "" if value.name == Value.UNNAMED else f", {value.name}"
         yield Finding(
             "captured_constant",
             f"The function captures a constant {value.type} ({size(value.bytes)}){called}. The compiled program keeps "
             "it, and does not see it change. Pass it as an argument.",
-            source=None if at is None else origins.source_of(listing, at),
+            source=read,
+            weight=value.bytes / MIB,
         )
     seen = {value.shape for value in captured}
-    for at, op in enumerate(listing.ops):
-        if op.name != "constant" or hlo.size_in_bytes(op.type) < LARGE_CONSTANT_BYTES:
+    for at, op in enumerate(flow.ops):
+        if op.name != "constant" or (amount := hlo.size_in_bytes(op.type)) < LARGE_CONSTANT_BYTES:
             continue
-        if (dims_ := hlo.arrays(op.type)[0][1]) in seen:
+        if (shape := hlo.array(op.type)[1]) in seen:
             continue
-        seen.add(dims_)
+        seen.add(shape)
         there = re.compile(rf"{re.escape(hlo.without_layouts(op.type))}\S* constant\(").search
         step = next(
             (s for s in result.steps if s.changed and there(s.after.abridged) and not there(s.before.abridged)), None
         )
-        what = f"a constant {hlo.without_layouts(op.type)} ({size(hlo.size_in_bytes(op.type))})"
-        yield Finding(
-            "folded_constant" if step else "captured_constant",
-            f"{step.name} folds ops into {what}, which is stored in the executable."
-            if step
-            else f"The program holds {what}.",
-            compilation.step(step) if step else None,
-            origins.source_of(listing, at),
-            switching_off(compilation, step) if step and step.name == "constant_folding" else {},
+        what, source = (
+            f"a constant {hlo.without_layouts(op.type)} ({size(amount)})",
+            flow.source(at) or origins.read_at(flow, at),
         )
+        if step is None:
+            yield Finding("captured_constant", f"The program holds {what}.", source=source, weight=amount / MIB)
+            continue
+        message = f"{step.name} folds ops into {what}, which is stored in the executable."
+        finding = Finding("folded_constant", message, compilation.step(step), source, weight=amount / MIB)
+        is_optional = step.name == "constant_folding"
+        yield Proposal(finding, switching_off(compilation, step), "constants", _stored) if is_optional else finding

@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
-from ipyhlo.analysis.finding import Finding, switching_off
+from ipyhlo.analysis import units
+from ipyhlo.analysis.finding import TENTH_OF_A_SECOND, Finding, Proposal, switching_off
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
 from ipyhlo.ir.model import Source
@@ -17,11 +18,11 @@ SLOW_PASS_SECONDS = 0.25
 SLOW_PASS_SHARE = 0.5
 
 
-def find(compilation: Compilation) -> Iterator[Finding]:
+def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
     return among(compilation, [compilation.stage(stage) for stage in compilation.stages if stage.has_passes])
 
 
-def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Finding]:
+def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Finding | Proposal]:
     total = sum(result.seconds for result in results)
     runs = collections.defaultdict(list)
     for step in (step for result in results for step in result.steps):
@@ -31,14 +32,20 @@ def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Find
         if seconds >= max(SLOW_PASS_SECONDS, SLOW_PASS_SHARE * total):
             slowest = max(steps, key=lambda step: step.seconds)
             folds = slowest.name == "constant_folding"
-            yield Finding(
+            finding = Finding(
                 "slow_pass",
                 f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
                 + " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments." * folds,
                 compilation.step(slowest),
                 _source_of_largest_removed(slowest),
-                switching_off(compilation, slowest) if folds or slowest.id.stage == STABLEHLO.name else {},
+                weight=seconds / TENTH_OF_A_SECOND,
             )
+            proposal = Proposal(finding, switching_off(compilation, slowest), "the compile", _seconds, units.duration)
+            yield proposal if folds or slowest.id.stage == STABLEHLO.name else finding
+
+
+def _seconds(compilation: Compilation) -> float:
+    return sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
 
 
 def _source_of_largest_removed(step: Node) -> Source | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ipyhlo.analysis import origins
 from ipyhlo.analysis.finding import Finding
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 from ipyhlo.stages.hlo import HLO
@@ -31,6 +32,7 @@ def find(compilation: Compilation) -> Iterator[Finding]:
 
 
 def _source_named_in(message: str, step: Node) -> Source | None:
-    listing, named = step.before.listing, set(re.findall(r"%[\w.-]+", message))
-    sources = (origins.source_of(listing, at) for at, op in enumerate(listing.ops) if op.name and op.label in named)
+    flow, named = Flow(step.before.listing), set(re.findall(r"%[\w.-]+", message))
+    ops = (at for at, op in enumerate(flow.ops) if op.name and op.label in named)
+    sources = (flow.source(at) or origins.made_at(flow, at) for at in ops)
     return next(filter(None, sources), None)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -64,6 +66,9 @@ class TracedProgram(Program):
         if sum(parameter.bytes for parameter in parameters if parameter.donated) <= _MOST_SAVED_BYTES:
             parameters = list(map(_safe_from_donation, parameters))
         super().__init__(name, tuple(parameters), outputs_of(traced))
+        self.calling_lines = frozenset(
+            (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe())
+        )
         self.notes += state.notes if state else []
         if not parameters:
             self.notes.append(

@@ -1,0 +1,97 @@
+"""What each piece of a compiled program's memory is for, and which line it comes from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ipyhlo.analysis import origins
+from ipyhlo.analysis.names import Names
+from ipyhlo.ir import hlo
+from ipyhlo.ir.hlo_buffers import Allocation
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.hlo_lifetimes import Life, Lifetimes
+from ipyhlo.ir.model import Source
+
+Kind = Literal["argument", "output", "constant", "temporary", "loop state", "saved for the backward pass"]
+SAVED: Kind = "saved for the backward pass"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    bytes: int  # on one device, with any padding
+    type: str
+    kind: Kind
+    source: Source | None  # the line that computes it; for an argument or a constant, the first that reads it
+    name: str = ""  # the pytree path of an argument or an output
+    instruction: str = field(default="", repr=False)
+    is_donated: bool = field(default=False, repr=False)  # and an output takes its place
+
+    @property
+    def role(self) -> str:
+        return f"{self.kind} {self.name}".rstrip()
+
+
+class Describer:
+    def __init__(self, flow: Flow, lifetimes: Lifetimes, names: Names) -> None:
+        self._flow, self._lives, self._names = flow, lifetimes.lives, names
+        arrays = sorted(lifetimes.outputs.items(), key=lambda item: item[0])
+        arrays = [(path, life) for path, life in arrays if not life.slot.type.startswith("(")]
+        self._outputs = {life: names.of_output(at, len(arrays)) for at, (_, life) in enumerate(arrays)}
+
+    def reserved(self, allocation: Allocation) -> Buffer | None:
+        """An output's allocation is its own from the start, even while XLA lends it to temporaries."""
+        lives = [self._lives[slot] for slot in allocation.slots if slot in self._lives]
+        if allocation.kind == "output":
+            life = next((life for life in lives if life in self._outputs), None)
+            return life and self._buffer(life, "output", self._made_at(life), self._outputs[life])
+        if allocation.parameter is None:
+            return self._buffer(lives[0], "constant", self._read_at(lives[0])) if lives else None
+        life = min(lives, key=lambda life: life.start)
+        name = self._names.of_parameter(allocation.parameter) + "".join(f"[{index}]" for index in life.slot.path)
+        kind: Kind = "constant" if self._names.is_constant(allocation.parameter) else "argument"
+        return self._buffer(life, kind, self._read_at(life), name, allocation.is_returned)
+
+    def temporary(self, life: Life) -> Buffer:
+        if self._is_saved(life):
+            return self._buffer(life, SAVED, self._stacked_from(life) or self._made_at(life))
+        return self._buffer(life, "loop state" if life.is_loop_state else "temporary", self._made_at(life))
+
+    def _buffer(
+        self, life: Life, kind: Kind, source: Source | None, name: str = "", is_donated: bool = False
+    ) -> Buffer:
+        slot = life.slot
+        instruction = slot.instruction if kind == "argument" else self._writer(life).slot.instruction
+        return Buffer(slot.bytes, hlo.without_layouts(slot.type), kind, source, name, instruction, is_donated)
+
+    def _writer(self, life: Life) -> Life:
+        """Of the values that are one array, the last that an op computes."""
+        ops = self._flow.ops
+        written = [each for each in life.kin if ops[each.op].name not in ("parameter", "while", "conditional")]
+        return written[-1] if written else life
+
+    def _made_at(self, life: Life) -> Source | None:
+        writer = self._writer(life)
+        return origins.made_at(self._flow, writer.op, writer.slot.path)
+
+    def _read_at(self, life: Life) -> Source | None:
+        return origins.read_at(self._flow, life.op, life.slot.path)
+
+    def _is_saved(self, life: Life) -> bool:
+        """Written by the forward pass and read by the backward. JAX marks the ops of the latter as transposes."""
+        flow, writer = self._flow, self._writer(life)
+        made_by, _ = origins.past_copies(flow, writer.op, writer.slot.path)
+        if not flow.op_name(made_by) or flow.is_backward(made_by) or flow.is_backward(writer.op):
+            return False
+        return any(flow.is_backward(reader) for each in life.kin for reader in each.readers)
+
+    def _stacked_from(self, life: Life) -> Source | None:
+        """A scan stacks what it saves. The line of the value says more than that of the scan."""
+        flow, writer = self._flow, self._writer(life)
+        update, _ = flow.producer(writer.op, writer.slot.path)
+        if flow.ops[update].name != "dynamic-update-slice":
+            return None
+        held = flow.producer(*flow.inputs(update)[1])
+        while flow.ops[held[0]].name in ("bitcast", "reshape", "copy"):
+            held = flow.producer(*flow.inputs(held[0])[0])
+        return None if flow.ops[held[0]].name == "parameter" else flow.source(held[0])

@@ -1,0 +1,32 @@
+"""XLA's figures for a program, with its loops multiplied out."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.hlo_work import Meter
+from ipyhlo.ir.result import Cost
+from ipyhlo.stages.hlo import HLO
+
+
+def cost(compilation: Compilation) -> Cost:
+    return compilation.once(cost, lambda: _with_totals(compilation))
+
+
+def _with_totals(compilation: Compilation) -> Cost:
+    """We count only what XLA leaves out: the later iterations, or everything if it gives no figure."""
+    final, given = compilation.final(HLO), compilation.stage(HLO).cost
+    if "while" not in final.op_counts and given.flops is not None:
+        return dataclasses.replace(given, total_flops=given.flops, total_bytes_accessed=given.bytes_accessed or 0.0)
+    listing = final.listing
+    meter = Meter(Flow(listing))
+    once, unrolled = (meter.of_computation(listing.entry, unroll) for unroll in (False, True))
+    if once is None or unrolled is None:
+        return given
+    return dataclasses.replace(
+        given,
+        total_flops=unrolled.flops + (given.flops - once.flops if given.flops else 0),
+        total_bytes_accessed=unrolled.bytes + (given.bytes_accessed - once.bytes if given.bytes_accessed else 0),
+    )

@@ -1,0 +1,39 @@
+"""Large slices that are copied out, because a library does the arithmetic and cannot read them in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ipyhlo.analysis import memory, units
+from ipyhlo.analysis.finding import MIB, Finding, Proposal
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.stages.hlo import HLO
+
+LEAST_BYTES = 8 << 20
+_LEAST_SHARE = 0.5  # of the temporaries
+
+
+def _temporaries(compilation: Compilation) -> int:
+    return sum(each.bytes for each in memory.allocations(compilation) or () if each.kind == "arena")
+
+
+def find(compilation: Compilation) -> Iterator[Proposal]:
+    final, flags = compilation.final(HLO), compilation.program.target(compilation.options).fewer_libraries
+    if not flags or "slice" not in final.op_counts or (temporaries := _temporaries(compilation)) < LEAST_BYTES:
+        return
+    flow = Flow(final.listing)
+
+    def is_for_a_library(at: int) -> bool:
+        users = (flow.ops[user] for user in flow.listing.users(at))
+        return flow.ops[flow.producer(at)[0]].name == "slice" and all("kind=kCustom" in user.key for user in users)
+
+    copied = {flow.ops[at].label for at in flow.scheduled() if flow.ops[at].name == "fusion" and is_for_a_library(at)}
+    live = [each for each in memory.memory(compilation).buffers if each.instruction in copied] if copied else []
+    if (amount := memory.total(live)) >= max(LEAST_BYTES, _LEAST_SHARE * temporaries):
+        message = (
+            f"XLA copies out {units.counted(len(live), 'slice')} of {units.size(amount)} in all, because it hands the "
+            "arithmetic on them to a library that cannot read a slice in place."
+        )
+        finding = Finding("copied_slices", message, source=memory.alike(live)[0][0].source, weight=amount / MIB)
+        yield Proposal(finding, dict(flags), "temporaries", _temporaries)

@@ -1,0 +1,193 @@
+"""Where the memory goes: the peak, what is live at it, and how that changes over the schedule."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipyhlo.analysis import origins, units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.buffers import Buffer, Describer
+from ipyhlo.analysis.figures import Breakdown, Figure
+from ipyhlo.analysis.names import Names
+from ipyhlo.analysis.units import size
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.ir import hlo, hlo_buffers
+from ipyhlo.ir.hlo_buffers import Allocation
+from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.hlo_lifetimes import Life, Lifetimes
+from ipyhlo.ir.hlo_work import IDLE
+from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
+
+_MOST_MOMENTS = 300
+_PLURALS = {"argument": "arguments", "output": "outputs", "constant": "constants", "temporary": "temporaries"}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """While this op runs, so many bytes are in use."""
+
+    bytes: int
+    instruction: str
+    source: Source | None
+
+
+@dataclass(frozen=True, repr=False)
+class Memory(Answer):
+    """For one device. XLA reserves the whole peak before the program starts."""
+
+    peak_bytes: int
+    capacity_bytes: int | None
+    buffers: tuple[Buffer, ...]  # live at the peak, the largest first
+    gap_bytes: int  # of the peak, between the buffers
+    padding_bytes: int  # of the peak, inside them
+    host_bytes: int  # offloaded, and no part of the peak
+    timeline: tuple[Moment, ...]  # of a long schedule, the fullest moment of each stretch
+
+    @property
+    def peak(self) -> Moment | None:
+        return max(self.timeline, key=lambda moment: moment.bytes, default=None)
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self._sentences())
+
+    def _sentences(self) -> Iterator[str]:
+        of_capacity = ""
+        if self.capacity_bytes:
+            of_capacity = (
+                f" ({units.share(self.peak_bytes, self.capacity_bytes)} of the device's {size(self.capacity_bytes)})"
+            )
+        amounts = (each for each in by_kind(self.buffers).most_common() if each[1] >= self.peak_bytes / 200)
+        kinds = [f"{size(amount)} {_PLURALS.get(kind, kind)}" for kind, amount in amounts]
+        yield f"The peak is {size(self.peak_bytes)}{of_capacity}" + (f": {units.listed(kinds, 6)}." if kinds else ".")
+        wasted = self.gap_bytes + self.padding_bytes
+        yield f"Gaps and padding take {size(wasted)} ({units.share(wasted, self.peak_bytes)})."
+        if self.host_bytes:
+            yield f"Another {size(self.host_bytes)} is in the host's memory."
+        groups = [same for same in alike(self.buffers) if total(same) >= self.peak_bytes / 50]
+        made = [same for same in groups if same[0].kind not in ("argument", "output")]
+        told = [same for same in groups if same in groups[:2] or same in made[:2]]
+        if told:
+            yield f"Largest: {'; '.join(map(in_words, told))}."
+
+    def _table(self) -> Table:
+        return breakdown(self).table
+
+
+def breakdown(found: Memory) -> Breakdown:
+    return Breakdown("At the peak", size, found.peak_bytes, tuple(map(_figure, found.buffers)), "Role")
+
+
+def _figure(buffer: Buffer) -> Figure:
+    """A line that reads an argument is not what makes it take memory."""
+    if buffer.kind == "argument":
+        what = f"{buffer.name}: {buffer.type}" + (" (donated)" if buffer.is_donated else "")
+        return Figure(buffer.bytes, buffer.instruction, None, what, buffer.kind)
+    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.type, buffer.kind)
+
+
+def total(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.bytes for buffer in buffers)
+
+
+def by_kind(buffers: Iterable[Buffer]) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for buffer in buffers:
+        amounts[buffer.kind] += buffer.bytes
+    return +amounts
+
+
+def alike(buffers: Iterable[Buffer]) -> list[list[Buffer]]:
+    """Those of one size and kind from one line, the largest group first."""
+    groups: dict[object, list[Buffer]] = {}
+    for buffer in buffers:
+        place = buffer.type if buffer.kind == "argument" else buffer.source and buffer.source.whole_line
+        groups.setdefault((place, buffer.kind, buffer.bytes), []).append(buffer)
+    return sorted(groups.values(), key=lambda same: -total(same))
+
+
+def in_words(same: list[Buffer]) -> str:
+    first = same[0]
+    types, *others = Counter(buffer.type for buffer in same)
+    types += " or as large" if others else ""
+    what = f"{len(same)} of {types}" if len(same) > 1 else types
+    if first.kind == "argument":
+        return f"{what}, {'arguments such as' if len(same) > 1 else 'the argument'} {first.name} ({size(total(same))})"
+    where = (
+        f", from {units.line(first.source)}, `{first.source.text[:80]}`".removesuffix(", ``") if first.source else ""
+    )
+    return f"{what}{where} ({size(total(same))}, {first.kind})"
+
+
+def allocations(compilation: Compilation) -> list[Allocation] | None:
+    """None if XLA dumped no buffer assignment."""
+    compilation.final(HLO)
+    dumped = compilation.stage(HLO).buffers
+    return hlo_buffers.parse(dumped.text) if dumped else None
+
+
+def peak_bytes(compilation: Compilation) -> int | None:
+    """This needs no parse of the HLO."""
+    found = allocations(compilation)
+    return None if found is None else sum(allocation.bytes for allocation in found if not allocation.is_on_host)
+
+
+def memory(compilation: Compilation) -> Memory:
+    return compilation.once(memory, lambda: _memory(compilation))
+
+
+def _memory(compilation: Compilation) -> Memory:
+    everything = allocations(compilation)
+    if everything is None:
+        raise CompileError(
+            f"{compilation.program.title} has no file *{hlo_buffers.FILE_ENDING}, which says where the memory goes. XLA "
+            'writes it once it has run every pass, with XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text".'
+        )
+    flow = Flow(compilation.final(HLO).listing)
+    lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
+    describer = Describer(flow, lifetimes, Names(compilation, flow))
+    on_device = [allocation for allocation in everything if not allocation.is_on_host]
+    reserved = [buffer for each in on_device if each.kind != "arena" and (buffer := describer.reserved(each))]
+    stays = [stay for each in on_device if each.kind == "arena" for stay in _stays(each, lifetimes)]
+
+    changes = np.zeros(len(lifetimes.schedule) + 1, np.int64)
+    for life, start, end in stays:
+        changes[start] += life.slot.bytes
+        changes[end + 1] -= life.slot.bytes
+    in_use = total(reserved) + changes.cumsum()
+    busy = [time for time, at in enumerate(lifetimes.schedule) if flow.ops[at].name not in IDLE]
+    stretches = np.array_split(busy, min(len(busy), _MOST_MOMENTS)) if busy else []
+    times = [int(stretch[in_use[stretch].argmax()]) for stretch in stretches]
+    now = max(times, key=lambda time: in_use[time], default=0)
+
+    live = [describer.temporary(life) for life, start, end in stays if start <= now <= end]
+    buffers = sorted((each for each in (*reserved, *live) if each.type[:1] != "("), key=lambda each: -each.bytes)
+    peak = sum(allocation.bytes for allocation in on_device)
+    moments = ((int(in_use[time]), lifetimes.schedule[time]) for time in times)
+    return Memory(
+        peak,
+        compilation.program.target(compilation.options).capacity_bytes,
+        tuple(buffers),
+        peak - total(buffers),
+        sum(max(buffer.bytes - hlo.size_in_bytes(buffer.type), 0) for buffer in buffers),
+        sum(allocation.bytes for allocation in everything) - peak,
+        tuple(Moment(amount, flow.ops[at].label, origins.made_at(flow, at)) for amount, at in moments),
+    )
+
+
+def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int, int]]:
+    """When each value has its place to itself. One that is written over another takes the place from it."""
+    lives = (lifetimes.lives[slot] for slot in arena.slots if slot in lifetimes.lives and slot.type[:1] != "(")
+    ordered = sorted(lives, key=lambda life: (life.slot.offset, life.start))
+    for _, sharing in itertools.groupby(ordered, lambda life: life.slot.offset):
+        in_turn, end = list(sharing), -1
+        for life, following in zip(in_turn, [*in_turn[1:], None]):
+            end = max(end, life.end)
+            yield life, life.start, min(end, following.start - 1) if following else end

@@ -1,0 +1,84 @@
+"""A program as XLA's partitioner got it, with a sharding on every value, and as it left it, with collectives."""
+
+from __future__ import annotations
+
+import re
+
+from ipyhlo.analysis import origins, units
+from ipyhlo.analysis.names import Names
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir import hlo, hlo_devices
+from ipyhlo.ir.hlo_devices import Groups, Mesh, Split
+from ipyhlo.ir.hlo_flow import Flow, Path
+from ipyhlo.stages.hlo import HLO
+
+# These give the same numbers in another shape, type or place. The value is that operand's.
+_SAME_NUMBERS = dict.fromkeys(
+    "all-gather all-to-all bitcast broadcast collective-permute convert copy dynamic-slice reshape slice transpose".split(),
+    0,
+) | {"dynamic-update-slice": 1}
+
+
+class Partitioning:
+    def __init__(self, compilation: Compilation) -> None:
+        final, result = compilation.final(HLO), compilation.stage(HLO)
+        self.header = (result.initial or final).abridged.partition("\n")[0]
+        self.replicas, self.partitions = (self._count(name) for name in ("replica_count", "num_partitions"))
+        self.step = next((step for step in result.steps if step.name == "spmd-partitioning" and step.changed), None)
+        self.initial = result.initial or final
+        lowering = None if compilation.program.is_read_only else compilation.lowering
+        named = [*hlo_devices.meshes(self.initial.abridged), *map(Mesh.of, lowering.meshes if lowering else ())]
+        self.meshes = tuple(mesh for mesh in dict.fromkeys(named) if len(mesh.devices) == self.partitions)
+        self._ids = lowering.device_ids if lowering else ()
+        self.before = Flow((self.step.before if self.step else self.initial).listing)
+        self.names = Names(compilation, self.before)
+
+    def _count(self, attribute: str) -> int:
+        found = re.search(rf", {attribute}=(\d+)", self.header)
+        return int(found[1]) if found else 1
+
+    def device_id(self, position: int) -> int:
+        return self._ids[position] if position < len(self._ids) else position
+
+    def groups(self, flow: Flow, at: int) -> Groups:
+        return hlo_devices.groups(flow.ops[at], self.replicas, self.partitions)
+
+    def axes(self, groups: Groups) -> tuple[str, ...]:
+        """Of several meshes, that whose axes fit the groups most closely."""
+        if self.replicas > 1:
+            return ()
+        crossed = [(mesh, mesh.crossed_by(groups)) for mesh in self.meshes]
+        spans = [(mesh.places(map(mesh.axis, names)).max(), names) for mesh, names in crossed]
+        return min(spans, key=lambda span: span[0], default=(0, ()))[1]
+
+    def split(self, at: int, path: Path = ()) -> Split:
+        """A value that has no sharding is replicated."""
+        found = hlo_devices.splits(self.before.ops[at], self.meshes) or (Split(),)
+        return found[min(path[0], len(found) - 1) if path else 0]
+
+    def called(self, at: int, path: Path = ()) -> str:
+        """A value in the user's terms."""
+        flow = self.before
+        if (number := argument_behind(flow, at, path)) is not None:
+            return self.names.of_parameter(number)
+        type_ = hlo.without_layouts(flow.type_of(at, path))
+        made_by, _ = _behind(flow, at, path)
+        if flow.ops[made_by].name == "parameter":
+            return f"the loop's {type_}"
+        source = origins.made_at(flow, made_by)
+        return f"the {type_} from {units.line(source)}" if source else f"a {type_}"
+
+
+def argument_behind(flow: Flow, at: int, path: Path = ()) -> int | None:
+    """The number of the parameter that a value is, or is a slice or a cast of."""
+    at, _ = _behind(flow, at, path)
+    return flow.number(at) if flow.ops[at].name == "parameter" and flow.ops[at].parent == flow.listing.entry else None
+
+
+def _behind(flow: Flow, at: int, path: Path) -> tuple[int, Path]:
+    at, path = flow.producer(at, path)
+    while flow.ops[at].name in _SAME_NUMBERS and not path:
+        if flow.ops[at].name == "dynamic-update-slice" and flow.loop_around(at) is None:
+            break  # only a scan's own stacking leaves the numbers as they were
+        at, path = flow.producer(*flow.inputs(at)[_SAME_NUMBERS[flow.ops[at].name]])
+    return at, path

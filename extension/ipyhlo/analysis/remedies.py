@@ -1,0 +1,55 @@
+"""A remedy is offered only after a compile with it has shown that it helps."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ipyhlo import activity
+from ipyhlo.analysis import trials
+from ipyhlo.analysis.finding import Finding, Proposal
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import OptionError
+from ipyhlo.options.spelling import spelt_out
+from ipyhlo.stages.hlo import HLO
+
+MOST_OPS = 20_000  # that XLA receives; a trial costs a compile
+_LEAST_GAIN = 0.1
+
+
+def obstacle(compilation: Compilation) -> str:
+    """Why no remedy can be tried, or ""."""
+    if compilation.program.is_read_only:
+        return "a dump folder cannot be compiled again."
+    if not trials.trial(compilation).options.isolate:
+        return "it can be compiled only in the kernel, and trials run only in a worker."
+    initial = compilation.stage(HLO).initial
+    if (ops := sum(initial.op_counts.values()) if initial else 0) > MOST_OPS:
+        return f"the program has {ops:,} ops, and the limit for trials is {MOST_OPS:,}."
+    return ""
+
+
+def tried(compilation: Compilation, proposal: Proposal) -> Finding:
+    finding, spelt = proposal.finding, " ".join(spelt_out(proposal.options))
+    with activity.prefixed(f"Trying {spelt}"):
+        mended = compilation.once((tried, spelt), lambda: _compiled(compilation, proposal))
+        if mended is None:
+            return finding
+        before, after = proposal.gauge(compilation), proposal.gauge(mended)
+    if not before or after > before * (1 - _LEAST_GAIN):
+        return finding
+    gain = f"{proposal.gauged} {proposal.spell(before)} to {proposal.spell(after)}"
+    return dataclasses.replace(
+        finding, message=f"{finding.message} With {spelt}: {gain}.", remedy=proposal.options, gain=gain
+    )
+
+
+def _compiled(compilation: Compilation, proposal: Proposal) -> Compilation | None:
+    base = trials.trial(compilation)
+    seconds = sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
+    try:
+        options = base.options.updated(proposal.options)
+        timeout = min(options.timeout, trials.patience(seconds))
+        mended = base.with_options(dataclasses.replace(options, timeout=timeout), is_trial=True)
+    except OptionError:
+        return None
+    return mended if options != base.options and mended.stage(HLO).final else None

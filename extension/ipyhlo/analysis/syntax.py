@@ -1,0 +1,50 @@
+"""What the user's Python says at a source, for what the IR cannot tell."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+
+from ipyhlo.ir.model import Source
+
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+@functools.lru_cache(16)
+def _parsed(text: str) -> ast.AST | None:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _holds(node: ast.AST, source: Source) -> bool:
+    if not isinstance(node, ast.stmt | ast.expr):
+        return any(_holds(child, source) for child in ast.iter_child_nodes(node))
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    if not source.end_line:
+        return start[0] <= source.line <= end[0]
+    return start <= (source.line, source.column) and (source.end_line, source.end_column) <= end
+
+
+def nodes_at(source: Source) -> list[ast.AST]:
+    """From the module down to the smallest node that holds the source. None if the file cannot be read."""
+    node = _parsed("".join(linecache.getlines(source.file)))
+    found = []
+    while node:
+        found.append(node)
+        node = next((child for child in ast.iter_child_nodes(node) if _holds(child, source)), None)
+    return found if len(found) > 1 else []
+
+
+def loops_around(source: Source) -> list[Source]:
+    """The Python loops that it is in, within its own function, the outermost first."""
+    loops: list[Source] = []
+    for node in nodes_at(source):
+        if isinstance(node, _FUNCTIONS):
+            loops.clear()
+        elif isinstance(node, (ast.For, ast.While, *_COMPREHENSIONS)):
+            loops.append(Source(source.file, node.lineno, node.col_offset))
+    return loops
