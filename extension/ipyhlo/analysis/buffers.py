@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ipyhlo.analysis import origins
+from ipyhlo.analysis.lineage import Lineage
 from ipyhlo.analysis.names import Names
 from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_buffers import Allocation
@@ -33,8 +34,8 @@ class Buffer:
 
 
 class Describer:
-    def __init__(self, flow: Flow, lifetimes: Lifetimes, names: Names) -> None:
-        self._flow, self._lives, self._names = flow, lifetimes.lives, names
+    def __init__(self, flow: Flow, lifetimes: Lifetimes, names: Names, lineage: Lineage) -> None:
+        self._flow, self._lives, self._names, self._lineage = flow, lifetimes.lives, names, lineage
         arrays = sorted(lifetimes.outputs.items(), key=lambda item: item[0])
         arrays = [(path, life) for path, life in arrays if not life.slot.type.startswith("(")]
         self._outputs = {life: names.of_output(at, len(arrays)) for at, (_, life) in enumerate(arrays)}
@@ -72,7 +73,7 @@ class Describer:
 
     def _made_at(self, life: Life) -> Source | None:
         writer = self._writer(life)
-        return origins.made_at(self._flow, writer.op, writer.slot.path)
+        return self._lineage.made_at(writer.op, writer.slot.path)
 
     def _read_at(self, life: Life) -> Source | None:
         return origins.read_at(self._flow, life.op, life.slot.path)

@@ -112,7 +112,7 @@ class Causes:
             return (
                 original.channel == channel and position == 0,
                 is_alone and source is not None and source == own,
-                argument is not None and original.argument == argument,
+                original.argument == argument,
                 not original.is_taken,
                 kind_of(op) in _SUMS and source is not None and source == made_at,
                 original.runs == runs,
@@ -141,7 +141,7 @@ class Causes:
 
     def _explained(self, at: int, groups: Groups) -> Need:
         after, axes, kind = self._after, self._axes(groups), kind_of(self._after.ops[at])
-        mark = _mark(after, at)
+        mark = _mark(after, at if after.op_name(at) else after.producer(*after.inputs(at)[0])[0])
         peers = self._marked.get(mark, ())
         if any(kind_of(self._before.ops[peer]) == kind for peer in peers):
             return asked_for(after, at, axes)
@@ -150,6 +150,8 @@ class Causes:
         feeds_its_own_op = bool(written_with_it & {self._before.ops[peer].name for peer in peers} - {"reshape"})
         later = [need for other in following if other for need in self._needs(other, axes, False)]
         needs = (later or own) if kind == "all-gather" and not feeds_its_own_op else (own or later)
+        if not needs and kind in _SUMS:
+            needs = [need for peer in peers if (need := Needs(self._partitioning, axes).dividing(peer))]
         if not needs and None in following:
             needs = [need for peer in peers[-1:] if (need := Needs(self._partitioning, axes).leaving(peer))]
         return max(needs, key=functools.partial(self._fit, at, set(self._arguments(at))), default=UNKNOWN)

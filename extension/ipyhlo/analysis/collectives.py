@@ -33,6 +33,7 @@ class Transfer:
     source: Source | None
     reason: str
     is_whole: bool = field(default=False, repr=False)  # each device ends up with all of a sharded array
+    is_backward: bool = field(default=False, repr=False)
     is_by_design: bool = field(default=False, repr=False)  # as when FSDP gathers a weight for one use
 
 
@@ -86,8 +87,9 @@ def breakdown(found: list[Collective]) -> Breakdown:
             transfer.bytes * _times(each),
             each.instruction,
             transfer.source,
-            f"{transfer.type}, {units.times(each.count)}. {transfer.reason}",
+            f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
             _how(each),
+            transfer.reason,
         )
         for each in found
         for transfer in each.transfers
@@ -138,7 +140,13 @@ def _collectives(compilation: Compilation) -> list[Collective]:
 def _transfer(type_: str, need: Need) -> Transfer:
     is_whole = hlo.elements(type_) >= need.elements > 0
     return Transfer(
-        hlo.size_in_bytes(type_), hlo.without_layouts(type_), need.source, need.reason, is_whole, need.is_by_design
+        hlo.size_in_bytes(type_),
+        hlo.without_layouts(type_),
+        need.source,
+        need.reason,
+        is_whole,
+        need.is_backward,
+        need.is_by_design,
     )
 
 

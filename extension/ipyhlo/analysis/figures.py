@@ -20,6 +20,7 @@ class Figure:
     source: Source | None
     what: str  # the figures of one line that have the same words here are told as one
     group: str = ""  # a line has a row for each
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class Breakdown:
     @property
     def table(self) -> Table:
         def cells(row: Row) -> list[str]:
-            what = "; ".join(words for words, _ in row.kinds[:2]) + ("; …" if len(row.kinds) > 2 else "")
+            told = [f"{words} ({figure.remark})" if figure.remark else words for words, figure in row.kinds[:2]]
+            what = "; ".join(told) + ("; …" if len(row.kinds) > 2 else "")
             group = [row.group] if self.group_heading else []
             return [
                 self.spell(row.amount),

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipyhlo.analysis import origins, units
+from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.buffers import Buffer, Describer
 from ipyhlo.analysis.figures import Breakdown, Figure
+from ipyhlo.analysis.lineage import Lineage
 from ipyhlo.analysis.names import Names
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
@@ -88,9 +89,9 @@ def breakdown(found: Memory) -> Breakdown:
 def _figure(buffer: Buffer) -> Figure:
     """A line that reads an argument is not what makes it take memory."""
     if buffer.kind == "argument":
-        what = f"{buffer.name}: {buffer.type}" + (" (donated)" if buffer.is_donated else "")
-        return Figure(buffer.bytes, buffer.instruction, None, what, buffer.kind)
-    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.type, buffer.kind)
+        what = f"{buffer.type}, donated" if buffer.is_donated else buffer.type
+        return Figure(buffer.bytes, buffer.instruction, None, what, buffer.kind, buffer.name)
+    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.type, buffer.kind, buffer.name)
 
 
 def total(buffers: Iterable[Buffer]) -> int:
@@ -152,7 +153,8 @@ def _memory(compilation: Compilation) -> Memory:
         )
     flow = Flow(compilation.final(HLO).listing)
     lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
-    describer = Describer(flow, lifetimes, Names(compilation, flow))
+    lineage = Lineage(compilation, flow)
+    describer = Describer(flow, lifetimes, Names(compilation, flow), lineage)
     on_device = [allocation for allocation in everything if not allocation.is_on_host]
     reserved = [buffer for each in on_device if each.kind != "arena" and (buffer := describer.reserved(each))]
     stays = [stay for each in on_device if each.kind == "arena" for stay in _stays(each, lifetimes)]
@@ -178,7 +180,7 @@ def _memory(compilation: Compilation) -> Memory:
         peak - total(buffers),
         sum(max(buffer.bytes - hlo.size_in_bytes(buffer.type), 0) for buffer in buffers),
         sum(allocation.bytes for allocation in everything) - peak,
-        tuple(Moment(amount, flow.ops[at].label, origins.made_at(flow, at)) for amount, at in moments),
+        tuple(Moment(amount, flow.ops[at].label, lineage.made_at(at)) for amount, at in moments),
     )
 
 
@@ -187,7 +189,6 @@ def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int,
     lives = (lifetimes.lives[slot] for slot in arena.slots if slot in lifetimes.lives and slot.type[:1] != "(")
     ordered = sorted(lives, key=lambda life: (life.slot.offset, life.start))
     for _, sharing in itertools.groupby(ordered, lambda life: life.slot.offset):
-        in_turn, end = list(sharing), -1
+        in_turn = list(sharing)
         for life, following in zip(in_turn, [*in_turn[1:], None]):
-            end = max(end, life.end)
-            yield life, life.start, min(end, following.start - 1) if following else end
+            yield life, life.start, min(life.end, following.start - 1) if following else life.end

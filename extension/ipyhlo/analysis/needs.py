@@ -10,12 +10,16 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.partitioning import Partitioning, argument_behind
 from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_devices import Axis, Split
+from ipyhlo.ir.hlo_flow import Flow, Held, Path
 from ipyhlo.ir.hlo_work import ELEMENTWISE
 from ipyhlo.ir.model import Op, Source
 
 _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lacks: summed over, or worked along
 _ALIGNED = "concatenate dynamic-slice dynamic-update-slice pad reduce-window reverse slice sort".split()
-_RESHAPING = ("convert", "copy", "reshape", "transpose", "dynamic-slice", "slice")
+_RESHAPING = ("convert", "copy", "reshape", "transpose", "dynamic-slice", "slice", "broadcast")
+_SUMMED = {"reduce": "an axis that this line reduces", "scatter": "an axis that this scatter adds up"}
+# The primitives by which a user gives a sharding. Each reaches the partitioner as a copy or a custom call.
+_GIVING = ("sharding_constraint", "reshard", "shard_map", "device_put")
 _USERS_OF_WEIGHTS = ("broadcast", "convolution", "dot", "gather")
 
 
@@ -27,6 +31,7 @@ class Need:
     arguments: frozenset[int] = frozenset()  # the parameters that the op works on
     is_by_design: bool = False  # as when FSDP gathers a weight for one use
     shard_elements: int = 0  # of the op's result, on one device
+    is_backward: bool = False
 
 
 class Needs:
@@ -62,12 +67,12 @@ class Needs:
             self._partitioning.called(*held): axes
             for position, held in enumerate(inputs)
             for _, fate, axes in self._lost(at, position)
-            if fate == _CONTRACTED
+            if fate == _CONTRACTED or (self._flow.ops[at].name == "scatter" and position == len(inputs) - 1)
         }
         if not summed:
             return None
         name = self._flow.ops[at].name
-        does = "an axis that this line reduces" if name == "reduce" else f"the axis that this {name} contracts"
+        does = _SUMMED.get(name, f"the axis that this {name} contracts")
         sharded = (
             f"{units.listed(summed)} {'is' if len(summed) == 1 else 'are'} sharded {_over(*list(summed.values())[:1])}"
         )
@@ -79,11 +84,35 @@ class Needs:
         found = []
         for position, held in enumerate(self._flow.inputs(at)):
             lost = [each for each in self._lost(at, position) if not self._is_matched(at, position, *each)]
-            if lost:
-                reason = f"{self._partitioning.called(*held)} is sharded {self._why(at, *lost[0])}."
+            if lost and not is_filler(self._flow, *held):
+                _, fate, axes = lost[0]
+                asker = self._asker(at, position) if fate >= 0 else at
+                reason = f"{self._partitioning.called(*held)} is sharded {_over(axes)}{self._why(asker, fate, axes)}."
                 elements = hlo.elements(self._flow.type_of(*held))
-                found.append(self._need(at, reason, elements, [held], self._is_by_design(at, position)))
+                found.append(self._need(asker, reason, elements, [held], self._is_by_design(at, position)))
         return found
+
+    def dividing(self, at: int) -> Need | None:
+        """For a sum over axes that no operand is sharded over."""
+        if (name := self._flow.ops[at].name) not in ("dot", "convolution", "reduce", "scatter", "gather"):
+            return None
+        reason = f"XLA divides the work of this {name} among devices, and sums their parts."
+        return self._need(at, reason, hlo.elements(self._flow.ops[at].type), self._flow.inputs(at))
+
+    def _asker(self, at: int, position: int) -> int:
+        """Shardings propagate backwards too. So an elementwise op may move data only for a later line's sake."""
+        flow, wanted, waiting = self._flow, self._partitioning.split(at), [(at, position)]
+        for op, place in waiting:
+            if is_given(flow, op):
+                return op
+            if flow.ops[op].name in ELEMENTWISE and self._partitioning.split(op).axes == wanted.axes:
+                others = [held for number, held in enumerate(flow.inputs(op)) if number != place]
+                if any(
+                    self._is_split(self._partitioning.split(*held)) and not is_filler(flow, *held) for held in others
+                ):
+                    return op
+                waiting += [each for each in flow.readers(op) if each not in waiting]
+        return at
 
     def leaving(self, at: int) -> Need | None:
         """For a value that is returned with another sharding than it was computed with."""
@@ -93,9 +122,7 @@ class Needs:
         reason = f"This value is computed sharded {_over(axes)}, and the program returns it with another sharding."
         return self._need(at, reason, hlo.elements(self._flow.ops[at].type), self._flow.inputs(at))
 
-    def _need(
-        self, at: int, reason: str, elements: int, of: Sequence[tuple[int, tuple[int, ...]]], is_by_design: bool = False
-    ) -> Need:
+    def _need(self, at: int, reason: str, elements: int, of: Sequence[Held], is_by_design: bool = False) -> Need:
         flow = self._flow
         numbers = frozenset(number for held in of if (number := argument_behind(flow, *held)) is not None)
         shard = hlo.elements(flow.ops[at].type)
@@ -107,7 +134,7 @@ class Needs:
             )
         elif reason.startswith(("the ", "a ")):
             reason = reason[0].upper() + reason[1:]
-        return Need(flow.source(at), reason, elements, numbers, is_by_design, shard)
+        return Need(flow.source(at), reason, elements, numbers, is_by_design, shard, flow.is_backward(at))
 
     def _is_matched(self, at: int, position: int, dim: int, fate: int, axes: list[Axis]) -> bool:
         """Two operands that are contracted along the same shards stay put, and the result is summed."""
@@ -118,22 +145,17 @@ class Needs:
         is_summed = any(theirs == axes for _, their_fate, theirs in others if their_fate == _CONTRACTED)
         return is_summed and not self._is_split(self._partitioning.split(at))
 
-    def _why(self, at: int, dim: int, fate: int, axes: list[Axis]) -> str:
-        op = self._flow.ops[at]
+    def _why(self, at: int, fate: int, axes: list[Axis]) -> str:
+        op, split = self._flow.ops[at], self._partitioning.split(at)
         name = self._flow.op_name(at).rpartition("/")[2] if op.name in ("copy", "custom-call") else op.name
         if fate == _CONTRACTED:
-            return f"{_over(axes)} along the axis that this {name} contracts"
+            return f" along the axis that this {name} contracts"
         if fate == _MIXED:
-            return f"{_over(axes)} along its axis {dim}, and XLA cannot do this {name} one shard at a time"
-        wanted = spelt(split := self._partitioning.split(at))
-        if op.name != "copy" and self._is_split(split):
-            wanted = f"sharded {_over(axes)} along another axis"
-        asks = (
-            f"this {name or 'line'} asks for {wanted}"
-            if op.name == "copy"
-            else f"the result of this {name} is {wanted}"
-        )
-        return f"{_over(axes)} along its axis {dim}, but {asks}"
+            return f", and XLA cannot do this {name} one shard at a time"
+        if op.name == "copy":
+            return f", but this {name or 'line'} asks for {spelt(split)}"
+        wanted = f"sharded {_over(axes)} along another axis" if self._is_split(split) else spelt(split)
+        return f", but the result of this {name} is {wanted}"
 
     def _is_by_design(self, at: int, position: int) -> bool:
         """A weight is gathered for an op whose work stays divided over the same axis. Or a few indices are."""
@@ -141,6 +163,8 @@ class Needs:
         held = flow.inputs(at)[position]
         if flow.ops[at].name in ("gather", "scatter") and position == 1:
             return True
+        if flow.ops[at].name == "scatter" and flow.is_backward(at) and is_filler(flow, *flow.inputs(at)[0]):
+            return self._is_split(self._partitioning.split(at))  # the gradient of a sharded table
         weight = argument_behind(flow, *held)
         if weight is None:
             return False
@@ -151,9 +175,19 @@ class Needs:
             if name in _USERS_OF_WEIGHTS and all(argument_behind(flow, *each) != weight for each in others):
                 if any(self._is_split(self._partitioning.split(*each)) for each in ((user, ()), *others)):
                     return True
-            elif name in _RESHAPING:
+            if name in _RESHAPING:
                 waiting += flow.readers(user)
         return False
+
+
+def is_given(flow: Flow, at: int) -> bool:
+    return flow.ops[at].name in ("copy", "custom-call") and flow.op_name(at).rpartition("/")[2] in _GIVING
+
+
+def is_filler(flow: Flow, at: int, path: Path = ()) -> bool:
+    """One number, repeated. Each device makes its own."""
+    at, _ = flow.producer(at, path)
+    return flow.ops[at].name == "broadcast" and not hlo.array(flow.type_of(*flow.inputs(at)[0]))[1]
 
 
 def _flattened(split: Split) -> list[Axis]:

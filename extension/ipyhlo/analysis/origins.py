@@ -10,14 +10,14 @@ from ipyhlo.ir.hlo_flow import Flow, Held, Path
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 
-_COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
+COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
 _MOST_LOOKED_AT = 50
 
 
 def past_copies(flow: Flow, at: int, path: Path = ()) -> Held:
     """The op that computed a value, before XLA copied it or changed its layout."""
     at, path = flow.producer(at, path)
-    while flow.ops[at].name in _COPIES:
+    while flow.ops[at].name in COPIES:
         source, outer = flow.inputs(at)[0]
         at, path = flow.producer(source, outer + path)
     return at, path
@@ -29,9 +29,15 @@ def made_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
         producer, _ = past_copies(flow, at, path)
         if flow.ops[producer].name in ("parameter", "constant"):
             return read_at(flow, at, path) or flow.source(at)
-        if source := flow.source(producer):
+        if source := flow.source(producer) or next(iter(flow.listing.sources(_kernel_of(flow, producer))), None):
             return source
-    return next(iter(flow.listing.sources(at)), None) or read_at(flow, at, path)
+    return next(iter(flow.listing.sources(at)), None)
+
+
+def _kernel_of(flow: Flow, at: int) -> int:
+    """The fusion that it is in, or itself."""
+    caller = flow.callers.get(flow.ops[at].parent, [at])[0]
+    return caller if flow.ops[caller].name == "fusion" else at
 
 
 def read_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
@@ -42,7 +48,7 @@ def read_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
             break
         for reader, _ in flow.readers(*waiting.popleft()):
             name = flow.ops[reader].name
-            source = flow.source(reader) if name not in _COPIES else None
+            source = flow.source(reader) if name not in COPIES else None
             if source and not is_scans_own(flow, reader):
                 return source
             waiting += [(reader, ())] if name else []

@@ -66,7 +66,9 @@ class Partitioning:
         if flow.ops[made_by].name == "parameter":
             return f"the loop's {type_}"
         source = origins.made_at(flow, made_by)
-        return f"the {type_} from {units.line(source)}" if source else f"a {type_}"
+        if not source:
+            return f"a {type_}"
+        return f"the {type_} {'gradient of' if flow.is_backward(made_by) else 'from'} {units.line(source)}"
 
 
 def argument_behind(flow: Flow, at: int, path: Path = ()) -> int | None:

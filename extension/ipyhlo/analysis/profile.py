@@ -13,9 +13,10 @@ from typing import Literal
 import psutil
 
 from ipyhlo import activity, execution, targets
-from ipyhlo.analysis import memory, origins, perfetto, units
+from ipyhlo.analysis import memory, perfetto, units
 from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.figures import Breakdown, Figure
+from ipyhlo.analysis.lineage import Lineage
 from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo_flow import Flow
@@ -158,7 +159,7 @@ def obstacle(compilation: Compilation) -> str:
 
 def estimate(compilation: Compilation, why: str = "") -> Profile:
     flow, peaks = Flow(compilation.final(HLO).listing), compilation.program.target(compilation.options).peaks
-    timer = _Timer(flow, peaks)
+    timer = _Timer(compilation, flow, peaks)
     ops = [timer.estimated(at) for at in _kernels(flow) if not flow.inner(at) or _ONE_KERNEL in flow.ops[at].key]
     method = [f"It comes from FLOPs and bytes at the peak figures of {peaks}, and may be off by several times."]
     if any(op.count is None for op in ops):
@@ -175,7 +176,7 @@ def _measured(compilation: Compilation) -> Profile:
     flow, peaks = Flow(compilation.final(HLO).listing), compilation.program.target(compilation.options).peaks
     named = {flow.ops[at].label: at for at in flow.scheduled()}
     holders = frozenset(name for name, at in named.items() if flow.inner(at) and _ONE_KERNEL not in flow.ops[at].key)
-    traced, timer = execution.traced_run(compilation, holders), _Timer(flow, peaks)
+    traced, timer = execution.traced_run(compilation, holders), _Timer(compilation, flow, peaks)
     ops = [timer.timed(named[name], *figures) for name, figures in traced.ops.items() if name in named]
     if not ops and next(_kernels(flow), None) is not None:
         return estimate(
@@ -204,7 +205,8 @@ def _kernels(flow: Flow) -> Iterator[int]:
 
 
 class _Timer:
-    def __init__(self, flow: Flow, peaks: Peaks) -> None:
+    def __init__(self, compilation: Compilation, flow: Flow, peaks: Peaks) -> None:
+        self._lineage = Lineage(compilation, flow)
         self._flow, self._peaks, self._meter = flow, peaks, Meter(flow)
 
     def estimated(self, at: int) -> OpTime:
@@ -221,7 +223,9 @@ class _Timer:
             note = "the whole loop is one kernel" + (f", over {units.lines(sources)}" if len(sources) > 1 else "")
         elif op.name in _HOLDERS:
             note = _HOLDERS[op.name]
-        source = sources[0] if sources else origins.made_at(self._flow, at)
+        if not sources and (made_at := self._lineage.made_at(at)):
+            sources = [made_at]
+        source = sources[0] if sources else None
         bound: Bound = "compute" if computing > moving else "memory"
         if op.name in ("custom-call", "cholesky", "triangular-solve") and not computing:
             bound, note = "unknown", "its FLOPs are unknown"
@@ -249,7 +253,7 @@ class _Timer:
         """What to call an op, and its lines, with first the one that does most of its arithmetic."""
         flow, op = self._flow, self._flow.ops[at]
         if op.name != "fusion" and _ONE_KERNEL not in op.key:
-            source = origins.made_at(flow, at) if op.name == "copy" else flow.source(at)
+            source = None if op.name == "copy" else flow.source(at)
             target = re.search(r'custom_call_target="([^"]*)"', op.key)
             return f"call of {target[1]}" if target else op.name, [source] if source else []
         lines: dict[tuple[str, int], tuple[float, Source]] = {}

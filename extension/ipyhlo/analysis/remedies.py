@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 
 from ipyhlo import activity
-from ipyhlo.analysis import trials
+from ipyhlo.analysis import trials, units
+from ipyhlo.analysis.cost import cost
 from ipyhlo.analysis.finding import Finding, Proposal
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError
@@ -37,10 +38,25 @@ def tried(compilation: Compilation, proposal: Proposal) -> Finding:
         before, after = proposal.gauge(compilation), proposal.gauge(mended)
     if not before or after > before * (1 - _LEAST_GAIN):
         return finding
-    gain = f"{proposal.gauged} {proposal.spell(before)} to {proposal.spell(after)}"
+    gain = f"{proposal.gauged} {proposal.spell(before)} to {proposal.spell(after)}{_price(compilation, mended)}"
     return dataclasses.replace(
         finding, message=f"{finding.message} With {spelt}: {gain}.", remedy=proposal.options, gain=gain
     )
+
+
+def _price(before: Compilation, after: Compilation) -> str:
+    """What got worse."""
+    old, new = cost(before), cost(after)
+    figures = {
+        "temporaries": (old.temporary_bytes, new.temporary_bytes),
+        "memory traffic": (old.total_bytes_accessed, new.total_bytes_accessed),
+    }
+    worse = [
+        f"{name} {units.size(was)} to {units.size(now)}"
+        for name, (was, now) in figures.items()
+        if was is not None and now is not None and now > was * (1 + _LEAST_GAIN)
+    ]
+    return f", but {units.listed(worse)}" if worse else ""
 
 
 def _compiled(compilation: Compilation, proposal: Proposal) -> Compilation | None:

@@ -20,9 +20,6 @@ from ipyhlo.ir.hlo_work import IDLE
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
 
-# The primitives by which a user gives a sharding. Each reaches the partitioner as a copy or a custom call.
-_GIVING = ("sharding_constraint", "reshard", "shard_map", "device_put")
-
 
 @dataclass(frozen=True)
 class Sharding:
@@ -145,11 +142,9 @@ class _Reader:
                 continue
             dtype, dims = hlo.array(op.type)
             is_bookkeeping = not dims and dtype[:1] in ("s", "u", "p", "")
-            is_filler = op.name == "broadcast" and not hlo.array(flow.type_of(*flow.inputs(at)[0]))[1]
             split = self._partitioning.split(at)
-            if not (is_bookkeeping or is_filler or split.is_manual):
-                is_given = op.name in ("copy", "custom-call") and flow.op_name(at).rpartition("/")[2] in _GIVING
-                yield self._sharding(source, op.type, split, is_given)
+            if not (is_bookkeeping or needs.is_filler(flow, at) or split.is_manual):
+                yield self._sharding(source, op.type, split, needs.is_given(flow, at))
 
     def _sharding(self, source: Source | None, type_: str, split: Split, is_given: bool, name: str = "") -> Sharding:
         spec = None if split.axes is None else PartitionSpec(*needs.entries(split))

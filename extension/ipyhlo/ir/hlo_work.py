@@ -20,7 +20,7 @@ TRANSCENDENTAL = frozenset(
     "logistic power rsqrt sine sinh sqrt tan tanh".split()
 )
 ELEMENTWISE = TRANSCENDENTAL | frozenset(
-    "abs add and bitcast-convert ceil clamp compare complex convert count-leading-zeros divide floor imag is-finite "
+    "abs add and bitcast-convert ceil clamp compare complex convert count-leading-zeros divide floor fma imag is-finite "
     "maximum minimum multiply negate not or popcnt real reduce-precision remainder round-nearest-afz "
     "round-nearest-even select shift-left shift-right-arithmetic shift-right-logical sign subtract xor".split()
 )
@@ -82,7 +82,7 @@ class Meter:
         if name in TRANSCENDENTAL:
             return Work(transcendentals=hlo.elements(op.type))
         if name in ELEMENTWISE or name == "all-reduce":
-            return Work(hlo.elements(op.type))
+            return Work(hlo.elements(op.type) * (2 if name == "fma" else 1))
         if name == "fusion":
             return self._within(op.callees[0])
         if name in ("dot", "convolution", "custom-call"):

@@ -82,7 +82,7 @@ def _events(data: Any, holders: frozenset[str]) -> list[Event]:
     marks: dict[object, tuple[float, float | None]] = {}  # when, and when the first op of that task began
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # jaxlib's, about its own type
         for line in (line for plane in planes for line in plane.lines):
-            first, last = None, Event(0, 0, "")
+            first = None
             for event in line.events:
                 if event.name == _NEW_TASK:
                     first = None
@@ -90,10 +90,8 @@ def _events(data: Any, holders: frozenset[str]) -> list[Event]:
                 stats, end = dict(event.stats), event.start_ns + event.duration_ns
                 if "hlo_op" in stats:
                     first = event.start_ns if first is None else first
-                    found = Event(event.start_ns, end, f"%{stats['hlo_op']}")
-                    is_repeated = found.instruction == last.instruction and end <= last.end  # a sort records itself too
-                    if not stats.get("device_ordinal") and not is_repeated:
-                        begun[stats.get("_p", object())] = last = found
+                    if not stats.get("device_ordinal"):
+                        begun[stats.get("_p", object())] = Event(event.start_ns, end, f"%{stats['hlo_op']}")
                 elif event.name.startswith("end: "):
                     marks[stats.get("_c")] = end, first
 
@@ -102,7 +100,9 @@ def _events(data: Any, holders: frozenset[str]) -> list[Event]:
             marked = first
         return event._replace(end=max(event.end, marked))
 
-    return [whole(event, *marks[key]) if key in marks else event for key, event in begun.items()]
+    if not marks:
+        return list(begun.values())
+    return [whole(event, *marks[key]) for key, event in begun.items() if key in marks]  # a sort also records its parts
 
 
 def shared_out(events: Iterable[Event], holders: frozenset[str]) -> dict[str, float]:

@@ -68,8 +68,9 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
     for at in _whole_copies(flow):
         op = flow.ops[at]
-        if flow.loop_around(at) is not None:
-            in_loop[op.parent, op.type].append(at)
+        if (loop := flow.loop_around(at)) is not None:
+            if not _is_threefry(flow, loop):
+                in_loop[op.parent, op.type].append(at)
         elif (number := donated.get(op.operands[0][0], donated.get(at))) is not None:
             message = (
                 f"{Names(compilation, flow).of_parameter(number)} is donated, yet XLA copies the whole buffer "
@@ -83,6 +84,12 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
         )
         runs = len(indices) * (flow.runs(scope, guess=True) or 0)
         yield proposal("loop_copy", message, indices[0], _line_in_body(flow, indices), runs)
+
+
+def _is_threefry(flow: Flow, loop: int) -> bool:
+    """On CPU, jax.random makes its bits in a loop of five rounds, which is not the user's to change."""
+    is_of_words = {dtype for dtype, dims in hlo.arrays(flow.ops[loop].type) if dims} == {"u32"}
+    return is_of_words and flow.trips(loop) == 5 and "jit(_" in flow.op_name(loop)
 
 
 def _line_in_body(flow: Flow, copies: list[int]) -> Source | None:

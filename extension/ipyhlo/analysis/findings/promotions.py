@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
+
+import jax.numpy as jnp
 
 from ipyhlo.analysis import syntax, units
 from ipyhlo.analysis.finding import MIB, Finding
@@ -15,12 +18,13 @@ from ipyhlo.ir.hlo_flow import Flow, Held
 from ipyhlo.ir.hlo_work import ELEMENTWISE
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stablehlo import STABLEHLO
 
 LEAST_BYTES = 256 << 10  # of all the results that are wider for it
 _MOST_LOOKED_AT = 2_000  # ops, for where a wide operand comes from
 _SHAPING = ("broadcast", "reshape", "transpose", "copy")
 _PRODUCTS = ("dot", "convolution")
-_CAST = re.compile(r"astype|asarray|array|convert_element_type|promote_dtypes?|b?float\d*|complex\d*|double|single")
+_CAST = re.compile(r"astype|asarray|array|b?float\d*|complex\d*|double|single")
 _NAMES = {"f": "float", "bf": "bfloat", "c": "complex"}
 
 
@@ -34,21 +38,37 @@ def _dtype(type_: str) -> str:
     return re.sub(r"^[a-z]+", lambda kind: _NAMES[kind[0]], hlo.array(type_)[0])
 
 
-def _is_written_cast(source: Source) -> bool:
-    """JAX lowers a promotion and a cast alike. If the Python cannot be read, it may be either."""
-    nodes = syntax.nodes_at(source)
-    calls = [
-        node
-        for node in (nodes[-1:] if source.end_line else ast.walk(nodes[-1]) if nodes else ())
-        if isinstance(node, ast.Call)
+def _may_promote(node: ast.AST) -> bool:
+    """An operator or a function of jax.numpy, which is no cast. What another library does inside a call is its own."""
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.BinOp | ast.AugAssign)
+    name = node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+    names_a_type = any(word.arg in ("dtype", "preferred_element_type") for word in node.keywords)
+    return hasattr(jnp, name) and not _CAST.fullmatch(name) and not names_a_type
+
+
+def _is_implicit(compilation: Compilation, source: Source, dtype: str) -> bool:
+    """JAX lowers a promotion and a cast alike, so this reads the Python. If there is none, it may be either.
+
+    HLO gives one span to all the expressions that start at one column, and StableHLO to each its own.
+    """
+    lowered = compilation.stage(STABLEHLO).initial
+    converts = [
+        own
+        for op, own in (zip(lowered.listing.ops, lowered.listing.own_sources) if lowered else ())
+        if own and op.name == "stablehlo.convert" and op.type.endswith(f"x{dtype}>")
     ]
-    for call in calls:
-        name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
-        if _CAST.fullmatch(name) or any(
-            keyword.arg in ("dtype", "preferred_element_type") for keyword in call.keywords
-        ):
-            return True
-    return not nodes
+    if exact := [own for own in converts if (own.whole_line, own.column) == (source.whole_line, source.column)]:
+        return any(_may_promote(node) for own in exact for node in syntax.nodes_at(own)[-1:])
+    statements = [node for node in syntax.nodes_at(source) if isinstance(node, ast.stmt)]
+    candidates = [
+        node
+        for statement in statements[-1:]
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Call | ast.BinOp | ast.AugAssign)
+        and (not source.end_line or (node.lineno, node.col_offset) == (source.line, source.column))
+    ]
+    return bool(candidates) and all(map(_may_promote, candidates))
 
 
 def find(compilation: Compilation) -> Iterator[Finding]:
@@ -61,11 +81,14 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     inlined = next((step.after for step in result.steps if step.name == "call-inliner"), result.initial)
     flow = Flow(inlined.listing)
     widenings = _Widenings(flow, Names(compilation, flow))
+    is_implicit = functools.cache(functools.partial(_is_implicit, compilation))
     by_line: dict[tuple[str, int], tuple[Source, int, str, set[int]]] = {}
     for at in flow.scheduled():
-        if widenings.is_widening(at) and (source := flow.source(at)) and not flow.is_backward(at):
-            if (met := widenings.promoter(at)) and not _is_written_cast(source) and (wide := widenings.region(at)):
-                by_line.setdefault(source.whole_line, (source, at, met, set()))[3].update(wide)
+        source = flow.source(at) if widenings.is_widening(at) and not flow.is_backward(at) else None
+        if not source or not (met := widenings.promoter(at)):
+            continue
+        if is_implicit(source, hlo.array(flow.ops[at].type)[0]) and (wide := widenings.region(at)):
+            by_line.setdefault(source.whole_line, (source, at, met, set()))[3].update(wide)
     for source, at, met, wide in by_line.values():
         amount = sum(
             hlo.size_in_bytes(flow.ops[each].type) * (flow.runs(flow.ops[each].parent, guess=True) or 0)

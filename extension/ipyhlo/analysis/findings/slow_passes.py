@@ -16,6 +16,7 @@ from ipyhlo.stages.stablehlo import STABLEHLO
 
 SLOW_PASS_SECONDS = 0.25
 SLOW_PASS_SHARE = 0.5
+_WITHOUT_A_LINE = 8  # times as slow; a pass may take a second just to set itself up in a new worker
 
 
 def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
@@ -31,13 +32,15 @@ def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Find
         seconds = sum(step.seconds for step in steps)
         if seconds >= max(SLOW_PASS_SECONDS, SLOW_PASS_SHARE * total):
             slowest = max(steps, key=lambda step: step.seconds)
-            folds = slowest.name == "constant_folding"
+            folds, source = slowest.name == "constant_folding", _source_of_largest_removed(slowest)
+            if source is None and seconds < _WITHOUT_A_LINE * SLOW_PASS_SECONDS:
+                continue
             finding = Finding(
                 "slow_pass",
                 f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
                 + " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments." * folds,
                 compilation.step(slowest),
-                _source_of_largest_removed(slowest),
+                source,
                 weight=seconds / TENTH_OF_A_SECOND,
             )
             proposal = Proposal(finding, switching_off(compilation, slowest), "the compile", _seconds, units.duration)

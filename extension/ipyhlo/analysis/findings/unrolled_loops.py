@@ -37,6 +37,7 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     if initial is None or sum(initial.op_counts.values()) < LEAST_TRIPS:
         return
     flow = Flow(initial.listing)
+    growth = sum(compilation.final(HLO).op_counts.values()) / sum(initial.op_counts.values())
     for start, loop in _loops(flow, compilation.program.calling_lines).items():
         trips = _trips(loop) if loop.ops >= LEAST_OPS else 0
         if trips < LEAST_TRIPS:
@@ -44,13 +45,14 @@ def find(compilation: Compilation) -> Iterator[Finding]:
         has_own_arguments = _arguments_read(flow, loop) >= trips / 2
         if has_own_arguments and (trips < LEAST_LAYERS or not _is_chain(flow, loop, trips)):
             continue
+        weight = loop.ops * max(growth, 1) / HUNDRED_OPS  # with what XLA's passes make of them
         nested = f", with those inside it at {units.lines(loop.inner)}," if loop.inner else ""
         stack = " Stack the arrays that each trip reads, and scan over them." if has_own_arguments else ""
         message = (
             f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {loop.ops:,} ops, and "
             f"XLA compiles each. With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles one trip.{stack}"
         )
-        yield Finding("unrolled_loop", message, source=loop.lines.most_common(1)[0][0], weight=loop.ops / HUNDRED_OPS)
+        yield Finding("unrolled_loop", message, source=loop.lines.most_common(1)[0][0], weight=weight)
 
 
 def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loop]:
@@ -71,7 +73,9 @@ def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loo
             source = flow.source(at)
             if source and id(source) not in frames_in_loops:
                 frames_in_loops[id(source)] = [
-                    each for each in reversed(source.stack) if each.whole_line not in outside and around(each)
+                    each
+                    for each in reversed(source.stack)
+                    if (each is source or each.whole_line not in outside) and around(each)
                 ]
             if not source or not (frames := frames_in_loops[id(source)]):
                 waiting += [callee for callee in flow.inner(at) if callee not in waiting]
@@ -80,7 +84,7 @@ def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loo
             loop = loops.get(outermost) or loops.setdefault(outermost, _Loop())
             loop.ops += size(at)
             loop.lines[frames[0]] += size(at)
-            loop.inner.update(inner)
+            loop.inner |= set(inner) - {outermost}
             if flow.ops[at].name not in _SHAPING and not flow.is_backward(at):
                 loop.sites.setdefault((id(source), flow.op_name(at), flow.ops[at].name), []).append(at)
     return loops
