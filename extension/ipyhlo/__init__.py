@@ -12,6 +12,7 @@ from ipyhlo.errors import CompileError, OptionError
 
 if TYPE_CHECKING:
     from ipyhlo.analysis.blame import Blame
+    from ipyhlo.analysis.buffer_changes import BufferChange
     from ipyhlo.analysis.buffers import Buffer
     from ipyhlo.analysis.collectives import Collective, Collectives, Transfer
     from ipyhlo.analysis.comparison import Comparison
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Blame",
     "Buffer",
+    "BufferChange",
     "Collective",
     "Collectives",
     "Comparison",
@@ -70,6 +72,7 @@ __all__ = [
 _HOMES = {  # of what is not in api
     "Blame": "analysis.blame",
     "Buffer": "analysis.buffers",
+    "BufferChange": "analysis.buffer_changes",
     "Collective": "analysis.collectives",
     "Collectives": "analysis.collectives",
     "Comparison": "analysis.comparison",

@@ -1,15 +1,9 @@
 /** Op count (a line) and time (bars) along the pipeline. */
 
-import { duration, grouped, h, plural } from "./dom";
+import { duration, grouped, h, plural, shape } from "./dom";
 import type { Row } from "./protocol";
 
 const MOST_BARS = 50;
-
-function shape(tag: string, attributes: Record<string, string | number>): SVGElement {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  return element;
-}
 
 export function chart(all: Row[], selected: string, select: (row: Row) => void): HTMLElement | undefined {
   const total = all.reduce((sum, row) => sum + row.seconds, 0);

@@ -1,9 +1,10 @@
 /** IR text or a diff. Only the rows in view are in the page. */
 
+import { amount } from "./amount";
 import { fill, h } from "./dom";
 import { highlight, occurrences } from "./highlight";
 import { Layout } from "./layout";
-import type { Diff, Doc, Span } from "./protocol";
+import type { Diff, Doc, Gutter, Span } from "./protocol";
 
 const ROW_HEIGHT = 18;
 const SPARE_ROWS = 4;
@@ -28,6 +29,7 @@ export interface Decorations {
   /** The selected line, and the value on it with the lines that define and use that value. */
   selection?: Spot & { value?: string; related: Set<number> };
   isLit?: (spot: Spot) => boolean;
+  gutter?: Gutter;
 }
 
 interface Content {
@@ -236,7 +238,7 @@ export class CodeView {
     const doc = content[side];
     const line = diff ? (side === "before" ? diff.left : diff.right)[row] : row;
     if (line < 0) return h("div", diff?.kinds[row] === " " ? "ih-row" : "ih-row ih-absent");
-    const { selection, isLit } = this.decorations;
+    const { selection, isLit, gutter } = this.decorations;
     const [sign, change] = SIGNS[diff?.kinds[row] ?? ""] ?? ["", ""];
     const related = selection?.doc === doc && selection.related.has(line);
     const classes = [
@@ -252,7 +254,12 @@ export class CodeView {
     return h(
       "div",
       { class: classes.filter(Boolean).join(" "), "data-line": line, "data-side": side },
-      h("span", "ih-gutter", `${line + 1} ${sign || " "}${half}`),
+      h(
+        "span",
+        "ih-gutter",
+        gutter?.doc === doc.name && amount(gutter.ops[line]),
+        `${line + 1} ${sign || " "}${half}`.padStart(gutter?.doc === doc.name ? 10 : 0),
+      ),
       ...highlight(doc.lines[line], doc.language, {
         marks,
         hits: this.hits({ doc, line }),

@@ -36,6 +36,18 @@ export function button(label: string, onclick: () => void, attributes: Attribute
   return h("button", { type: "button", "data-id": label, onclick, ...attributes }, label);
 }
 
+export function shape(tag: string, attributes: Record<string, string | number>): SVGElement {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  return element;
+}
+
+export function download(name: string, type: string, text: string): void {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 export const grouped = new Intl.NumberFormat("en").format;
 
 export function plural(count: number, noun: string): string {

@@ -85,6 +85,8 @@ function mount(parent: HTMLElement, store: Store): () => void {
     status: () => toolbar.drawNotices(),
     panel: () => panels.draw(),
     counts: () => passes.drawCounts(),
+    gutter: () => step.drawGutter(),
+    line: () => step.showLine(),
   };
   for (const part of Object.values(draw)) part();
   // JupyterLab does not dispose of the view of an output that it has replaced, and may bring back one that it took out.

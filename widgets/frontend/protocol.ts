@@ -311,7 +311,61 @@ export interface Remedy {
   edits: Array<SetOption>;
 }
 
-export type Piece = string | Code | Link | Remedy;
+/** A click follows it. */
+export interface SourceLine {
+  kind: "SourceLine";
+  text: string;
+  file: string;
+  line: number;
+}
+
+/** `share` is of the whole, from 0 to 1. */
+export interface Amount {
+  kind: "Amount";
+  text: string;
+  share: number;
+  title: string;
+}
+
+export interface Item {
+  link: Link;
+  remark: string;
+}
+
+export interface Items {
+  kind: "Items";
+  items: Array<Item>;
+  rest: string;
+}
+
+/** A button that asks for a panel again, and lets it run the program. */
+export interface Measure {
+  kind: "Measure";
+  label: string;
+  panel: string;
+}
+
+/** A button that saves the trace. */
+export interface Export {
+  kind: "Export";
+  label: string;
+}
+
+/** `hue` is from 0 to 1. */
+export interface Tile {
+  text: string;
+  title: string;
+  hue: number;
+}
+
+export interface Grid {
+  kind: "Grid";
+  caption: string;
+  axes: string;
+  tiles: Array<Array<Tile>>;
+}
+
+export type Piece = string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid;
 
 export interface Note {
   kind: "Note";
@@ -321,20 +375,45 @@ export interface Note {
 export interface Card {
   kind: "Card";
   text: string;
-  pieces: Array<string | Code | Link | Remedy>;
+  pieces: Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>;
 }
 
 export interface Table {
   kind: "Table";
   headings: Array<string>;
-  rows: Array<Array<string | Code | Link | Remedy>>;
+  rows: Array<Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>>;
 }
 
-export type Block = Note | Card | Table;
+/** `height` is from 0 to 1. */
+export interface Column {
+  height: number;
+  title: string;
+  place: Place;
+  line: SourceLine | null;
+}
+
+export interface Chart {
+  kind: "Chart";
+  caption: string;
+  columns: Array<Column>;
+  ceiling: number | null;
+}
+
+export type Block = Note | Card | Table | Chart;
+
+/** Amounts to show beside the lines of the text named `doc`, and beside those of the user's `files`. */
+export interface Gutter {
+  title: string;
+  doc: string;
+  ops: Record<number, Amount>;
+  lines: Record<string, Record<number, Amount>>;
+  files: Record<string, File>;
+}
 
 export interface Content {
-  blocks: Array<Note | Card | Table>;
+  blocks: Array<Note | Card | Table | Chart>;
   count: number;
+  gutter: Gutter | null;
 }
 
 export interface GetPanel {
@@ -342,6 +421,16 @@ export interface GetPanel {
   name: string;
   options: Record<string, string | null>;
   checkAtAnyCost: boolean;
+  measures: boolean;
+}
+
+export interface Trace {
+  json: string;
+}
+
+export interface GetTrace {
+  kind: "GetTrace";
+  options: Record<string, string | null>;
 }
 
 /** It `waits` if only its cost kept it from being checked. `panel` says more. */
@@ -412,13 +501,13 @@ export interface GetReport {
   options: Record<string, string | null>;
 }
 
-export type AnyQuestion = GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetVerdict | GetView;
+export type AnyQuestion = GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
 
 /** Unless the reader asked for it, its work gives way to all other. */
 export interface Ask {
   kind: "Ask";
   id: string;
-  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetVerdict | GetView;
+  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
   isAsked: boolean;
 }
 
@@ -482,7 +571,7 @@ export type Reply = Received | Progress | Answered | Refused | Stopped;
 
 /** An answer in a saved report: a span of the bytes in one of its chunks. See archive.py. */
 export interface Stored {
-  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetVerdict | GetView;
+  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetGraph | GetInside | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
   chunk: number;
   span: [number, number];
 }
@@ -508,6 +597,7 @@ export interface Answers {
   GetTexts: Texts;
   GetTimes: Times;
   GetTouched: Touched;
+  GetTrace: Trace;
   GetVerdict: Verdict;
   GetView: View;
 }

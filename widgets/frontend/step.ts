@@ -34,6 +34,7 @@ export class StepView {
   readonly source = new SourceView(
     (at) => this.lightOps(at),
     (at, label) => this.followLine(at, label),
+    () => this.store.showGutter(),
   );
   readonly element: HTMLElement;
   private split?: boolean;
@@ -65,6 +66,7 @@ export class StepView {
   draw(): void {
     const { store } = this;
     const { row, shown, mode } = store.cursor;
+    this.drawGutter();
     const isLoaded = Boolean(row) && !store.cursor.isLoading;
     this.element.ariaBusy = `${store.cursor.isLoading}`;
     this.element.dataset.step = isLoaded ? store.cursor.selected : "";
@@ -98,6 +100,18 @@ export class StepView {
       const line = after.lines.findIndex((text) => text.includes(link.seek));
       if (line >= 0) this.goTo({ doc: after, line });
     }
+  }
+
+  drawGutter(): void {
+    const { gutter } = this.store;
+    if (gutter === this.code.decorations.gutter) return;
+    this.code.decorations.gutter = gutter;
+    this.code.draw();
+    this.source.showGutter(gutter);
+  }
+
+  showLine(): void {
+    if (this.store.shownLine) this.source.reveal(this.store.shownLine);
   }
 
   /** The ops that each step opens at. */

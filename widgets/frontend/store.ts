@@ -8,18 +8,20 @@ import type {
   Compared,
   Edit,
   Failure,
+  Gutter,
   Overrides,
   Pinned,
   Place,
   Remember,
   Row,
+  SourceLine,
   View,
 } from "./protocol";
 import { Requests } from "./requests";
 import type { Trail } from "./seeking";
 import { Tallies } from "./tallies";
 
-export type Topic = "view" | "step" | "status" | "panel" | "counts";
+export type Topic = "view" | "step" | "status" | "panel" | "counts" | "gutter" | "line";
 
 /** A set of options, as the kernel has spelt them. */
 export type Run = Pick<View, "identity" | "options">;
@@ -45,6 +47,11 @@ export class Store {
   isCompiled = false;
   /** Whether the reader has had this run's result checked whatever it costs. */
   isCheckedAtAnyCost = false;
+  /** The panel for which the reader has had this run measured. */
+  measured = "";
+  /** From the last panel that had one. It stays until the reader closes it or changes the options. */
+  gutter?: Gutter;
+  shownLine?: SourceLine;
   /** In any of this run's stages that the reader has seen. */
   failure: Failure | null = null;
   readonly requests: Requests;
@@ -141,6 +148,23 @@ export class Store {
     this.tell("view", "step");
   }
 
+  measure(panel: string): void {
+    this.measured = panel;
+    this.tell("panel");
+  }
+
+  showGutter(gutter?: Gutter): void {
+    if (gutter === this.gutter) return;
+    this.gutter = gutter;
+    this.tell("gutter");
+  }
+
+  /** Bring a line of the user's code into view. */
+  showLine(line: SourceLine): void {
+    this.shownLine = line;
+    this.tell("line");
+  }
+
   /** A diff against the run that was pinned before is dropped. */
   setPinned(pinned: Pinned): void {
     this.pinned = pinned;
@@ -212,6 +236,8 @@ export class Store {
       this.requests.keepOnly(view.identity);
       this.isCompiled = this.isCheckedAtAnyCost = false;
       this.failure = null;
+      this.measured = "";
+      this.gutter = undefined;
     }
     this.view = view;
     this.wantedStage = view.stage.name;

@@ -1,7 +1,7 @@
 /** The title, the stage tabs, the option controls, and the notices beneath them. */
 
 import { ResultLine } from "./check";
-import { type Attributes, button, type Child, fill, h, refill } from "./dom";
+import { type Attributes, button, type Child, download, fill, h, refill } from "./dom";
 import { COMPARE } from "./panels/compare";
 import type { Control, Departure, Edit, Overrides, Stage, Verdict } from "./protocol";
 import type { Run, Store } from "./store";
@@ -241,10 +241,8 @@ export class Toolbar {
 
   private save(): void {
     const question = { kind: "GetReport", options: this.store.options } as const;
-    this.store.requests.ask("report", question, { label: "Writing the report" }).then(({ html }) => {
-      const href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
-      h("a", { href, download: "ipyhlo-report.html" }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    }, this.store.fail);
+    this.store.requests
+      .ask("report", question, { label: "Writing the report" })
+      .then(({ html }) => download("ipyhlo-report.html", "text/html", html), this.store.fail);
   }
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ipyhlo_widgets import comparing, documents, following, panels, prepared, protocol, views
-from ipyhlo_widgets.panels import findings
+from ipyhlo_widgets.panels import findings, time
 from ipyhlo_widgets.session import Session
 
 A = TypeVar("A")
@@ -24,6 +24,7 @@ _ANSWERS: dict[type, Callable[[Session, Any], Any]] = {
     protocol.GetTexts: prepared.texts,
     protocol.GetTimes: comparing.times,
     protocol.GetTouched: following.touched,
+    protocol.GetTrace: time.trace,
     protocol.GetVerdict: comparing.verdict,
     protocol.GetView: views.view,
 }

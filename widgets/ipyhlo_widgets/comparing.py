@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo_widgets import pins, protocol
 from ipyhlo_widgets.panels import cost
+from ipyhlo_widgets.panels.panel import line_of
 from ipyhlo_widgets.protocol import GetComparison, GetTimes, GetVerdict, Piece, Table
 from ipyhlo_widgets.session import Session
 
@@ -28,6 +30,19 @@ def comparison(session: Session, question: GetComparison) -> protocol.Compared:
     finals = [final for compilation in pair if (final := compilation.stage(stage).final)]
     a, b = map(cost.figures, compared.costs)
     tables = [Table(["Cost", "a", "b"], [[name, a[name], b[name]] for name in a])]
+    if changes := compared.buffers:
+        listed: list[list[Piece]] = [
+            [
+                change.type,
+                change.kind,
+                line_of(change.source),
+                str(change.counts[0]),
+                str(change.counts[1]),
+                size(change.bytes),
+            ]
+            for change in changes[:_MOST_OPS]
+        ]
+        tables.append(Table(["Buffers at the peak", "Role", "Line", "a", "b", "Each"], listed))
     if len(finals) == 2 and (counts := compared.op_counts(stage.name)):
         rows: list[list[Piece]] = [[op, str(x), str(y)] for op, (x, y) in counts.items()]
         tables.append(Table([f"Ops in {stage.label}", "a", "b"], rows[:_MOST_OPS]))

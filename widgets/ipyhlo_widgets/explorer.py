@@ -17,6 +17,7 @@ import zstandard
 
 from ipyhlo import activity
 from ipyhlo.errors import Cancelled, CompileError, OptionError
+from ipyhlo.stages.hlo import HLO
 from ipyhlo_widgets import answers, pins, protocol, report, views
 from ipyhlo_widgets.session import Session
 
@@ -43,7 +44,7 @@ class Explorer(anywidget.AnyWidget):
         super().__init__(about=_plain(views.about(session)), start=_plain(start))
         self._session = session
         self._watchers: dict[str, activity.Watcher] = {}
-        self.on_late_failure: Callable[[], None] | None = None  # for code generation that outlasts the cell
+        self.on_late_end: Callable[[], None] | None = None  # of code generation that outlasts the cell
         self.on_msg(self._receive)
         pins.listen(self._show_pin)
         if not session.compared_with:
@@ -100,8 +101,8 @@ class Explorer(anywidget.AnyWidget):
             self._reply(protocol.Answered(id_, None), [zstandard.compress(outcome.result(), 3)])
         else:
             self._reply(protocol.Answered(id_, outcome.result().decode()))
-        if self._session.base.failure and (tell := self.on_late_failure):
-            self.on_late_failure = None
+        if self._session.base.computed(HLO) and (tell := self.on_late_end):
+            self.on_late_end = None
             tell()
 
     def _reply(self, reply: protocol.Reply, buffers: list[bytes] | None = None) -> None:

@@ -108,7 +108,7 @@ def show(compilation: Compilation, compared_with: Compilation | None = None, out
         explorer.busy = ""
     update()
     if view.is_draft:
-        explorer.on_late_failure = update
+        explorer.on_late_end = update
 
 
 @contextlib.contextmanager

@@ -355,7 +355,60 @@ class Remedy(Variant):
     edits: list[SetOption]
 
 
-Piece = str | Code | Link | Remedy
+class SourceLine(Variant):
+    """A click follows it."""
+
+    text: str
+    file: str
+    line: int
+
+
+class Amount(Variant):
+    """`share` is of the whole, from 0 to 1."""
+
+    text: str
+    share: float
+    title: str
+
+
+class Item(Record):
+    link: Link
+    remark: str
+
+
+class Items(Variant):
+    items: list[Item]
+    rest: str
+
+
+class Measure(Variant):
+    """A button that asks for a panel again, and lets it run the program."""
+
+    label: str
+    panel: str
+
+
+class Export(Variant):
+    """A button that saves the trace."""
+
+    label: str
+
+
+class Tile(Record):
+    """`hue` is from 0 to 1."""
+
+    text: str
+    title: str
+    hue: float
+
+
+class Grid(Variant):
+    caption: str
+    axes: str
+    tiles: list[list[Tile]]
+
+
+Piece = str | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid
 
 
 class Note(Variant):
@@ -372,18 +425,53 @@ class Table(Variant):
     rows: list[list[Piece]]
 
 
-Block = Note | Card | Table
+class Column(Record):
+    """`height` is from 0 to 1."""
+
+    height: float
+    title: str
+    place: Place
+    line: SourceLine | None
+
+
+class Chart(Variant):
+    caption: str
+    columns: list[Column]
+    ceiling: float | None
+
+
+Block = Note | Card | Table | Chart
+
+
+class Gutter(Record):
+    """Amounts to show beside the lines of the text named `doc`, and beside those of the user's `files`."""
+
+    title: str
+    doc: str
+    ops: dict[int, Amount]
+    lines: dict[str, dict[int, Amount]]
+    files: dict[str, File]
 
 
 class Content(Record):
     blocks: list[Block]
     count: int = 0
+    gutter: Gutter | None = None
 
 
 class GetPanel(Question[Content]):
     name: str
     options: Overrides
     check_at_any_cost: bool
+    measures: bool = False
+
+
+class Trace(Record):
+    json: str
+
+
+class GetTrace(Question[Trace]):
+    options: Overrides
 
 
 class Check(Record):
@@ -470,6 +558,7 @@ AnyQuestion = (
     | GetTexts
     | GetTimes
     | GetTouched
+    | GetTrace
     | GetVerdict
     | GetView
 )

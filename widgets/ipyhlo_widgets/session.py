@@ -27,6 +27,11 @@ def identity(compilation: Compilation) -> str:
     return hashlib.sha256(repr(compilation.options).encode()).hexdigest()[:16]
 
 
+def name_of(snapshot: Snapshot) -> str:
+    sources = "".join(blob.digest[:8] for blob in (snapshot.located, snapshot.stacks) if blob)
+    return snapshot.language[0] + snapshot.blob.digest[:12] + sources
+
+
 class Session:
     def __init__(self, base: Compilation, compared_with: Compilation | None = None, output: str = "") -> None:
         self.base, self.compared_with, self.output = base, compared_with, output
@@ -54,8 +59,7 @@ class Session:
         return removed | {name: spelling(value) for name, value in options.differences(base).items()}
 
     def name(self, snapshot: Snapshot) -> str:
-        sources = "".join(blob.digest[:8] for blob in (snapshot.located, snapshot.stacks) if blob)
-        name = snapshot.language[0] + snapshot.blob.digest[:12] + sources
+        name = name_of(snapshot)
         self._snapshots[name] = self._recent.put(name, self._snapshots.get(name, snapshot))
         return name
 

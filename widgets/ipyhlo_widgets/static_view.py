@@ -11,7 +11,7 @@ from ipyhlo.ir.node import Node
 from ipyhlo.ir.result import StageResult
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
-from ipyhlo_widgets import explanations, notices, pass_list
+from ipyhlo_widgets import explanations, notices, pass_list, static_answers
 
 _MOST_STEPS = 80
 _DIFFED_BYTES = 30_000  # a larger program's diffs take too long to work out for a view that is seldom seen
@@ -75,7 +75,9 @@ def _final(compilation: Compilation, stage: Stage) -> str:
 def as_text(compilation: Compilation, stage: Stage, pinned: Comparison | None = None) -> str:
     steps, rest = _listed(compilation.stage(stage, or_draft=True), stage)
     lines = [*_heading(compilation, stage, pinned), *(f"  {s.name:<40} {n}" for s, n in zip(steps, _counts(steps)))]
-    return "\n".join([*lines, *([f"  {rest}"] if rest else []), "", _final(compilation, stage)])
+    answers, instead = static_answers.of(compilation, stage)
+    told = [*(f"{title}: {answer!r}" for title, answer in answers.items()), *filter(None, [instead])]
+    return "\n\n".join(["\n".join([*lines, *([f"  {rest}"] if rest else [])]), *told, _final(compilation, stage)])
 
 
 def _diff_html(text: str) -> str:
@@ -98,6 +100,11 @@ def as_html(compilation: Compilation, stage: Stage, pinned: Comparison | None = 
         body = _diff_html(changes) if changes else ""
         budget -= len(body)
         parts.append(f"<details><summary>{label}</summary>{body}</details>" if body else f"<div>{label}</div>")
-    parts.append(f"<div>{rest}</div>{_PRE}{escape(_final(compilation, stage))}</pre>")
+    answers, instead = static_answers.of(compilation, stage)
+    parts.append(f"<div>{rest} {instead}</div>")
+    parts += [
+        f"<details><summary><b>{title}</b></summary>{each.to_html()}</details>" for title, each in answers.items()
+    ]
+    parts.append(f"{_PRE}{escape(_final(compilation, stage))}</pre>")
     # The classes keep MathJax away from dollar signs in users' names.
     return f'<div class="ipyhlo-static tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

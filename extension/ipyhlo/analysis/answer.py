@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 _ROWS_IN_TEXT, _ROWS_IN_HTML = 8, 20
 _WIDEST_CELL = 64  # but for the last of a row
@@ -48,14 +50,14 @@ class Answer:
     def __repr__(self) -> str:
         return "\n".join(filter(None, [self.summary, self._table().as_text()]))
 
-    def _repr_pretty_(self, printer: object, _: bool) -> None:
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
         """Or IPython would print one that is a list as it does any list."""
-        printer.text(repr(self))  # type: ignore[attr-defined]
+        printer.text(repr(self))
 
     def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_html(self) -> str:
         # The classes keep MathJax away from dollar signs in users' names.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><div>{escape(self.summary)}</div>{self._table().as_html()}</div>'
-
-
-def as_html(answer: Answer) -> str:
-    return answer._repr_html_()  # noqa: SLF001
+        summary = re.sub("`([^`]+)`", r"<code>\1</code>", escape(self.summary))
+        return f'<div class="tex2jax_ignore mathjax_ignore"><div>{summary}</div>{self._table().as_html()}</div>'

@@ -45,7 +45,7 @@ class Describer:
         lives = [self._lives[slot] for slot in allocation.slots if slot in self._lives]
         if allocation.kind == "output":
             life = next((life for life in lives if life in self._outputs), None)
-            return life and self._buffer(life, "output", self._made_at(life), self._outputs[life])
+            return self._buffer(life, "output", self._made_at(life), self._outputs[life]) if life else None
         if allocation.parameter is None:
             return self._buffer(lives[0], "constant", self._read_at(lives[0])) if lives else None
         life = min(lives, key=lambda life: life.start)

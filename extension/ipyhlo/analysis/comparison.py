@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipyhlo import display, execution
-from ipyhlo.analysis import constants, eager, noise, numerics, search, trials
+from ipyhlo.analysis import buffer_changes, constants, eager, noise, numerics, search, trials
+from ipyhlo.analysis.buffer_changes import BufferChange
+from ipyhlo.analysis.cost import cost
+from ipyhlo.analysis.memory import memory
 from ipyhlo.analysis.numerics import Distance
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
@@ -78,8 +81,18 @@ class Comparison:
 
     @property
     def costs(self) -> tuple[Cost, Cost]:
-        a, b = (c.stage(HLO).cost if c.stage(HLO).final else Cost() for c in self._pair)
+        a, b = (cost(c) if c.stage(HLO).final else Cost() for c in self._pair)
         return a, b
+
+    @property
+    @briefly_interrupted
+    def buffers(self) -> list[BufferChange]:
+        """Those that are live at one run's peak and not at the other's, the largest first."""
+        return buffer_changes.between(*map(memory, self._pair)) if self._has_memory else []
+
+    @property
+    def _has_memory(self) -> bool:
+        return all(c.stage(HLO).final and c.stage(HLO).buffers for c in self._pair)
 
     @briefly_interrupted
     def results(self) -> Distance:
@@ -258,9 +271,11 @@ class Comparison:
         elif gaps := self._gaps(HLO):
             yield f"After XLA, {gaps}."
             yield from self._passes_behind_gaps()
-        first, second = (cost.temporary_bytes for cost in self.costs)
+        first, second = (c.stage(HLO).cost.temporary_bytes for c in self._pair)
         if first is not None and second is not None and first != second:
             yield f"Temporary memory is {size(first)} in a and {size(second)} in b."
+        if self._has_memory and self._stage not in (None, LLVM):
+            yield from buffer_changes.sentences(*map(memory, self._pair))
 
     def _gaps(self, stage: Stage) -> str:
         if not all(self._finals(stage)):

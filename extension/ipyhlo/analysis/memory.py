@@ -148,8 +148,8 @@ def _memory(compilation: Compilation) -> Memory:
     everything = allocations(compilation)
     if everything is None:
         raise CompileError(
-            f"{compilation.program.title} has no file *{hlo_buffers.FILE_ENDING}, which says where the memory goes. XLA "
-            'writes it once it has run every pass, with XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text".'
+            f"{compilation.program.title} has no file *{hlo_buffers.FILE_ENDING}, which says where the memory goes. "
+            'XLA writes it once it has run every pass, with XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text".'
         )
     flow = Flow(compilation.final(HLO).listing)
     lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))

@@ -15,7 +15,7 @@ from ipyhlo.ir.hlo_work import ELEMENTWISE
 from ipyhlo.ir.model import Op, Source
 
 _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lacks: summed over, or worked along
-_ALIGNED = "concatenate dynamic-slice dynamic-update-slice pad reduce-window reverse slice sort".split()
+_ALIGNED = ("concatenate", "dynamic-slice", "dynamic-update-slice", "pad", "reduce-window", "reverse", "slice", "sort")
 _RESHAPING = ("convert", "copy", "reshape", "transpose", "dynamic-slice", "slice", "broadcast")
 _SUMMED = {"reduce": "an axis that this line reduces", "scatter": "an axis that this scatter adds up"}
 # The primitives by which a user gives a sharding. Each reaches the partitioner as a copy or a custom call.
@@ -172,9 +172,10 @@ class Needs:
         for user, place in waiting:
             name = flow.ops[user].name
             others = [each for number, each in enumerate(flow.inputs(user)) if number != place] if name else []
-            if name in _USERS_OF_WEIGHTS and all(argument_behind(flow, *each) != weight for each in others):
-                if any(self._is_split(self._partitioning.split(*each)) for each in ((user, ()), *others)):
-                    return True
+            is_divided = name and any(self._is_split(self._partitioning.split(*each)) for each in ((user, ()), *others))
+            is_alone = all(argument_behind(flow, *each) != weight for each in others)
+            if name in _USERS_OF_WEIGHTS and is_divided and is_alone:
+                return True
             if name in _RESHAPING:
                 waiting += flow.readers(user)
         return False

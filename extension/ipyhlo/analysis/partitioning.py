@@ -13,10 +13,9 @@ from ipyhlo.ir.hlo_flow import Flow, Path
 from ipyhlo.stages.hlo import HLO
 
 # These give the same numbers in another shape, type or place. The value is that operand's.
-_SAME_NUMBERS = dict.fromkeys(
-    "all-gather all-to-all bitcast broadcast collective-permute convert copy dynamic-slice reshape slice transpose".split(),
-    0,
-) | {"dynamic-update-slice": 1}
+_MOVING = ("all-gather", "all-to-all", "collective-permute", "copy")
+_SHAPING = ("bitcast", "broadcast", "convert", "dynamic-slice", "reshape", "slice", "transpose")
+_SAME_NUMBERS = dict.fromkeys(_MOVING + _SHAPING, 0) | {"dynamic-update-slice": 1}
 
 
 class Partitioning:

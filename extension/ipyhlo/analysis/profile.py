@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator
@@ -119,13 +120,15 @@ class Profile(Answer):
 
 def _in_words(op: OpTime) -> str:
     ran = "" if op.count == 1 else f", run {units.times(op.count)}"
-    remarks = "; ".join(filter(None, [op.bound != "unknown" and f"{op.bound}-bound", op.note]))
+    remarks = "; ".join(filter(None, ["" if op.bound == "unknown" else f"{op.bound}-bound", op.note]))
     return f"{op.opcode}{ran} ({remarks})" if remarks else op.opcode + ran
 
 
 def breakdown(found: Profile) -> Breakdown:
     figures = tuple(Figure(op.seconds, f"%{op.name}", op.source, _in_words(op)) for op in found.ops)
-    return Breakdown("Time" if found.is_measured else "Time (estimate)", duration, found.seconds, figures)
+    if found.is_measured:
+        return Breakdown("Time", duration, found.seconds, figures)
+    return Breakdown("Time (estimate)", lambda seconds: f"≈{duration(seconds)}", found.seconds, figures)
 
 
 def profile(compilation: Compilation) -> Profile:
@@ -135,8 +138,12 @@ def profile(compilation: Compilation) -> Profile:
     return compilation.once(profile, lambda: _measured(compilation))
 
 
-def measured_so_far(compilation: Compilation) -> Profile | None:
-    return compilation.finished(profile)
+def without_running(compilation: Compilation) -> Profile:
+    """The measurement, if one has been made."""
+    if measured := compilation.finished(profile):
+        return measured
+    why_not = obstacle(compilation)
+    return estimate(compilation, f"It was not run: {why_not}" if why_not else "")
 
 
 def obstacle(compilation: Compilation) -> str:
@@ -148,7 +155,7 @@ def obstacle(compilation: Compilation) -> str:
         return error.reason
     if compilation.program.target(compilation.options) == targets.CPU:
         needed = (memory.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions
-        if needed > psutil.virtual_memory().available and not measured_so_far(compilation):
+        if needed > psutil.virtual_memory().available and not compilation.finished(profile):
             return f"it needs {units.size(needed)}, which is more memory than this machine has free."
     if "while" in final.op_counts:
         flow = Flow(final.listing)
@@ -158,6 +165,11 @@ def obstacle(compilation: Compilation) -> str:
 
 
 def estimate(compilation: Compilation, why: str = "") -> Profile:
+    found = compilation.once(estimate, lambda: _estimated(compilation))
+    return dataclasses.replace(found, method=f"{found.method} {why}".rstrip())
+
+
+def _estimated(compilation: Compilation) -> Profile:
     flow, peaks = Flow(compilation.final(HLO).listing), compilation.program.target(compilation.options).peaks
     timer = _Timer(compilation, flow, peaks)
     ops = [timer.estimated(at) for at in _kernels(flow) if not flow.inner(at) or _ONE_KERNEL in flow.ops[at].key]
@@ -168,7 +180,7 @@ def estimate(compilation: Compilation, why: str = "") -> Profile:
         method.append(f"It leaves out the arithmetic of {units.listed(dict.fromkeys(unknown))}.")
     if any(op.opcode.startswith(("all-", "collective-", "reduce-scatter")) for op in ops):
         method.append("Collectives count only as memory traffic.")
-    return Profile(sum(op.seconds for op in ops), False, _slowest_first(ops), " ".join([*method, why]).strip())
+    return Profile(sum(op.seconds for op in ops), False, _slowest_first(ops), " ".join(method))
 
 
 def _measured(compilation: Compilation) -> Profile:

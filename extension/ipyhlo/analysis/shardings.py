@@ -57,7 +57,7 @@ class Shardings(Answer, list[Sharding]):
             return self.caveat or "The program runs on one device, so nothing is sharded."
         axes = " × ".join(f"{name}={size}" for name, size in self.mesh.items())
         given = sum(each.is_given for each in self)
-        counts = f"{units.counted(given, 'sharding')} {'is' if given == 1 else 'are'} given, and {len(self) - given:,} propagated"
+        counts = f"Of {units.counted(len(self), 'sharding')}, {given:,} given and {len(self) - given:,} propagated"
         return " ".join(filter(None, [f"The mesh is {axes}." if axes else "", f"{counts}.", self.caveat]))
 
     def _table(self) -> Table:

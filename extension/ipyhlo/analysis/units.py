@@ -14,7 +14,7 @@ def size(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms")) if seconds * s >= 0.9995), (1e6, "µs"))
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if seconds * s >= 0.9995), (1e9, "ns"))
     return f"{seconds * scale:.0f} {unit}" if seconds * scale >= 100 else f"{seconds * scale:.3g} {unit}"
 
 

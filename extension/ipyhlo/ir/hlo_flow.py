@@ -161,7 +161,7 @@ class Flow:
     def _given(self, at: int, path: Path) -> Held | None:
         """What its computation's only caller passes for a parameter."""
         scope = self.ops[at].parent
-        if self.ops[at].name != "parameter" or len(callers := self.callers.get(scope, ())) != 1:
+        if self.ops[at].name != "parameter" or len(callers := self.callers.get(scope, [])) != 1:
             return None
         caller = self.ops[callers[0]]
         if caller.name in ("fusion", "call"):

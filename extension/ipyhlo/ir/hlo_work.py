@@ -15,19 +15,15 @@ from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.ir.model import Op
 
-TRANSCENDENTAL = frozenset(
-    "acos acosh asin asinh atan2 atanh cbrt cosh cosine erf exponential exponential-minus-one log log-plus-one "
-    "logistic power rsqrt sine sinh sqrt tan tanh".split()
-)
-ELEMENTWISE = TRANSCENDENTAL | frozenset(
-    "abs add and bitcast-convert ceil clamp compare complex convert count-leading-zeros divide floor fma imag is-finite "
-    "maximum minimum multiply negate not or popcnt real reduce-precision remainder round-nearest-afz "
-    "round-nearest-even select shift-left shift-right-arithmetic shift-right-logical sign subtract xor".split()
-)
-# These run no code.
-IDLE = frozenset(
-    "add-dependency after-all bitcast constant domain get-tuple-element opt-barrier parameter tuple".split()
-)
+_TRANSCENDENTAL = """acos acosh asin asinh atan2 atanh cbrt cosh cosine erf exponential exponential-minus-one log
+    log-plus-one logistic power rsqrt sine sinh sqrt tan tanh"""
+_PLAIN = """abs add and bitcast-convert ceil clamp compare complex convert count-leading-zeros divide floor fma imag
+    is-finite maximum minimum multiply negate not or popcnt real reduce-precision remainder round-nearest-afz
+    round-nearest-even select shift-left shift-right-arithmetic shift-right-logical sign subtract xor"""
+_IDLE = "add-dependency after-all bitcast constant domain get-tuple-element opt-barrier parameter tuple"
+TRANSCENDENTAL = frozenset(_TRANSCENDENTAL.split())
+ELEMENTWISE = TRANSCENDENTAL | frozenset(_PLAIN.split())
+IDLE = frozenset(_IDLE.split())  # these run no code
 _SLICES = ("slice", "dynamic-slice")
 _UPDATE = "dynamic-update-slice"
 
@@ -42,8 +38,8 @@ class Work(NamedTuple):
     matrix_bits: int = 0  # the width of their operands
 
     def plus(self, other: Work, times: float = 1) -> Work:
-        sums = (ours + times * theirs for ours, theirs in zip(self[:4], other))
-        return Work(*sums, max(self.matrix_bits, other.matrix_bits))  # type: ignore[call-arg, misc]
+        flops, bytes_, transcendentals, matrix = (ours + times * theirs for ours, theirs in zip(self[:4], other))
+        return Work(flops, bytes_, transcendentals, matrix, max(self.matrix_bits, other.matrix_bits))
 
 
 _NONE = Work()

@@ -1,7 +1,8 @@
 /** Any panel whose content the kernel works out. */
 
+import type { Child } from "../dom";
 import type { Memo } from "../memo";
-import type { GetPanel, PanelTab } from "../protocol";
+import type { Content, GetPanel, PanelTab } from "../protocol";
 import type { Store } from "../store";
 import { block } from "./blocks";
 import type { Panel } from "./panel";
@@ -12,11 +13,23 @@ export function answered(store: Store, memo: Memo, { name, button, isCounted, is
     name,
     options: store.options,
     checkAtAnyCost: store.isCheckedAtAnyCost && !button,
+    measures: store.measured === name,
   });
+  // Each answer is drawn once, so that a chart keeps its cursor while the rest of the page changes.
+  const drawn = new WeakMap<Content, Child[]>();
+  const draw = (content: Content) => {
+    if (!drawn.has(content))
+      drawn.set(
+        content,
+        content.blocks.map((shown) => block(store, shown)),
+      );
+    return drawn.get(content) ?? [];
+  };
   return {
     name,
     isNotable,
-    draw: () => memo.draw(question(), button, ({ blocks }) => blocks.map((shown) => block(store, shown))),
+    draw: () => memo.draw(question(), button, draw),
+    gutter: () => memo.known(question())?.gutter ?? undefined,
     count() {
       const isCheap = store.view.isSmall || store.isCompiled;
       if (isCounted && isCheap) memo.wonder(question(), "XLA is compiling, for the findings");

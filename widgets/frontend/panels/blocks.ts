@@ -1,19 +1,61 @@
-/** Draw the notes, cards and tables that the kernel makes a panel of. */
+/** Draw the notes, cards, tables and charts that the kernel makes a panel of. */
 
-import { button, type Child, h } from "../dom";
+import { amount } from "../amount";
+import { button, type Child, download, h } from "../dom";
 import { note } from "../memo";
-import type { Block, Piece } from "../protocol";
+import type { Block, Grid, Piece, SourceLine, Tile } from "../protocol";
 import type { Store } from "../store";
+import { timeline } from "./timeline";
+
+function tile({ text, title, hue }: Tile): HTMLElement {
+  const element = h("span", { title }, text);
+  element.style.setProperty("--hue", `${hue}turn`);
+  return element;
+}
+
+function grid({ caption, axes, tiles }: Grid): HTMLElement {
+  const cells = h("div", "ih-tiles", ...tiles.flat().map(tile));
+  cells.style.gridTemplateColumns = `repeat(${tiles[0].length}, 1fr)`;
+  return h("figure", "ih-grid", h("code", {}, caption), cells, h("div", "ih-dim", axes));
+}
+
+function saveTrace(store: Store): void {
+  store
+    .ask("trace", { kind: "GetTrace", options: store.options }, "Writing the trace")
+    .then(({ json }) => download("ipyhlo-trace.json", "application/json", json), store.fail);
+}
+
+function followLine(store: Store, at: SourceLine): void {
+  store.follow({ label: at.text, line: { file: at.file, line: at.line } });
+  store.showLine(at);
+}
 
 function piece(store: Store, part: Piece): Child {
   if (typeof part === "string") return part;
+  const { live } = store.backend;
   switch (part.kind) {
     case "Code":
       return h("code", { class: "ih-dim", title: part.title }, part.text);
     case "Link":
       return button(part.label, () => store.goTo(part.place), { class: "ih-link", title: part.title });
     case "Remedy":
-      return button(part.label, () => store.edit(...part.edits), { disabled: !store.backend.live });
+      return button(part.label, () => store.edit(...part.edits), { disabled: !live });
+    case "SourceLine":
+      return button(part.text, () => followLine(store, part), { class: "ih-link ih-python", title: part.text });
+    case "Amount":
+      return amount(part);
+    case "Items": {
+      const items = part.items.map(({ link, remark }) =>
+        h("div", {}, piece(store, link), h("span", "ih-dim", ` ${remark}`)),
+      );
+      return h("div", "ih-items", ...items, part.rest && h("div", "ih-dim", part.rest));
+    }
+    case "Measure":
+      return live && button(part.label, () => store.measure(part.panel));
+    case "Export":
+      return live && button(part.label, () => saveTrace(store));
+    case "Grid":
+      return grid(part);
   }
 }
 
@@ -24,8 +66,20 @@ export function block(store: Store, shown: Block): HTMLElement {
     case "Note":
       return note(shown.text);
     case "Card":
-      return h("div", "ih-finding", h("div", {}, shown.text), h("div", "ih-line-up", ...pieces(shown.pieces)));
+      return h(
+        "div",
+        "ih-finding",
+        h("div", {}, ...prose(shown.text)),
+        h("div", "ih-line-up", ...pieces(shown.pieces)),
+      );
     case "Table":
       return h("table", {}, row("th", shown.headings), ...shown.rows.map((cells) => row("td", pieces(cells))));
+    case "Chart":
+      return timeline(store, shown);
   }
+}
+
+/** The kernel quotes code in backticks. */
+function prose(text: string): Child[] {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }

@@ -2,6 +2,7 @@
 
 import { button, h, refill } from "../dom";
 import { Memo } from "../memo";
+import type { Gutter } from "../protocol";
 import type { SourceView } from "../source";
 import type { Store } from "../store";
 import { answered } from "./answered";
@@ -14,6 +15,8 @@ export class Panels {
   private readonly body = h("div", { class: "ih-panel", role: "tabpanel" });
   private readonly panels: Panel[];
   readonly element: HTMLElement;
+  /** The open panel's gutter. If the reader closes it, it stays closed until they come back to the panel. */
+  private offered?: Gutter;
 
   constructor(
     private readonly store: Store,
@@ -33,9 +36,16 @@ export class Panels {
 
   draw(): void {
     const open = this.panels.find((panel) => panel.name === this.store.panel) ?? this.panels[0];
-    this.source.element.hidden = open !== this.panels[0];
+    const content = open.draw().filter(Boolean);
+    const gutter = open.gutter?.();
+    this.source.element.hidden = open !== this.panels[0] && !gutter;
     this.body.hidden = open === this.panels[0];
-    refill(this.body, ...open.draw());
+    this.element.classList.toggle("ih-beside", Boolean(gutter));
+    const isSame =
+      content.length === this.body.children.length && content.every((child, at) => child === this.body.children[at]);
+    if (!isSame) refill(this.body, ...content);
+    if (gutter && gutter !== this.offered) this.store.showGutter(gutter);
+    this.offered = gutter;
     refill(this.tabs, ...this.panels.map((panel) => this.tab(panel, panel === open)));
   }
 

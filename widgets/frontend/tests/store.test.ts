@@ -119,7 +119,9 @@ test("two steps are compared forwards, whichever was picked first", () => {
 
 test("a toggle stops a long question at once, and says nothing of it", async () => {
   const { kernel, store } = opened();
-  store.ask("long", { kind: "GetPanel", name: "", options: {}, checkAtAnyCost: false }, "").catch(store.fail);
+  store
+    .ask("long", { kind: "GetPanel", name: "", options: {}, checkAtAnyCost: false, measures: false }, "")
+    .catch(store.fail);
   store.setOption("a", "1");
   assert.deepEqual(kernel.told("Stop"), [kernel.asked[0].id]);
   await kernel.giveUp(0);

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from ipyhlo.errors import OptionError
-from ipyhlo_widgets.panels import blame, collectives, cost, findings
+from ipyhlo_widgets.panels import blame, collectives, cost, findings, memory, shardings, time
 from ipyhlo_widgets.panels.panel import Panel
 from ipyhlo_widgets.protocol import Content, GetPanel
 from ipyhlo_widgets.session import Session
 
-PANELS = (findings.PANEL, collectives.PANEL, cost.PANEL, blame.PANEL)
+PANELS = (findings.PANEL, memory.PANEL, time.PANEL, collectives.PANEL, shardings.PANEL, cost.PANEL, blame.PANEL)
 
 
 def offered(can_run: bool) -> list[Panel]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ipyhlo.analysis.cost import cost
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.result import Cost
@@ -10,22 +11,27 @@ from ipyhlo_widgets.panels.panel import Panel
 from ipyhlo_widgets.protocol import Content, GetPanel, Note, Table
 
 
-def figures(cost: Cost) -> dict[str, str]:
+def figures(found: Cost) -> dict[str, str]:
     sizes = {
-        "Bytes accessed": cost.bytes_accessed,
-        "Arguments": cost.argument_bytes,
-        "Outputs": cost.output_bytes,
-        "Temporaries": cost.temporary_bytes,
-        "Reused by donation": cost.aliased_bytes,
+        "Bytes accessed": found.total_bytes_accessed,
+        "Arguments": found.argument_bytes,
+        "Outputs": found.output_bytes,
+        "Temporaries": found.temporary_bytes,
+        "Reused by donation": found.aliased_bytes,
     }
-    flops = "unknown" if cost.flops is None else f"{cost.flops:,.0f}"
+    flops = "unknown" if found.total_flops is None else f"{found.total_flops:,.0f}"
     return {"FLOPs": flops} | {name: "unknown" if number is None else size(number) for name, number in sizes.items()}
 
 
 def _content(compilation: Compilation, question: GetPanel) -> Content:
-    compilation.final(HLO)
-    shown = figures(compilation.stage(HLO).cost)
-    return Content([Table(list(shown), [list(shown.values())]), Note("XLA's estimates, for one device.")])
+    found = cost(compilation)
+    shown, note = figures(found), "Estimates for one device and one call."
+    if found.total_flops is None:
+        note += " A loop runs an unknown number of times."
+    if found.flops is not None and "while" in compilation.final(HLO).op_counts:
+        once = f"{found.flops:,.0f} FLOPs and {size(found.bytes_accessed or 0)}"
+        note += f" XLA counts a loop's body once, and so gives {once}."
+    return Content([Table(list(shown), [list(shown.values())]), Note(note)])
 
 
 PANEL = Panel("Cost", _content)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.step import Step
 from ipyhlo_widgets import places
-from ipyhlo_widgets.protocol import Code, Content, GetPanel, Link, PanelTab, Piece
+from ipyhlo_widgets.protocol import Block, Content, GetPanel, Link, Note, PanelTab, Piece, SourceLine, Table
+
+T = TypeVar("T")
+_MOST_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -29,5 +33,14 @@ def link_to(step: Step | None) -> Piece:
     return Link(step.name, "Go to this step", places.of_step(step.id)) if step else ""
 
 
+def source_line(source: Source) -> SourceLine:
+    return SourceLine(str(source), source.file, source.line)
+
+
 def line_of(source: Source | None) -> Piece:
-    return Code(str(source), source.file) if source else ""
+    return source_line(source) if source else ""
+
+
+def table(headings: list[str], entries: Sequence[T], cells: Callable[[T], list[Piece]]) -> list[Block]:
+    shown = Table(headings, list(map(cells, entries[:_MOST_ROWS])))
+    return [shown, Note(f"… and {len(entries) - _MOST_ROWS:,} more.")] if len(entries) > _MOST_ROWS else [shown]

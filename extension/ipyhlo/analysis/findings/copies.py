@@ -74,7 +74,8 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
         elif (number := donated.get(op.operands[0][0], donated.get(at))) is not None:
             message = (
                 f"{Names(compilation, flow).of_parameter(number)} is donated, yet XLA copies the whole buffer "
-                f"({size(hlo.size_in_bytes(op.type))}), because its old value is needed while its buffer is being overwritten."
+                f"({size(hlo.size_in_bytes(op.type))}), because its old value is needed while its buffer is "
+                "being overwritten."
             )
             yield proposal("donated_copy", message, at, origins.made_at(flow, at), 1)
     for (scope, type_), indices in in_loop.items():

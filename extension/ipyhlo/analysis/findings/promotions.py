@@ -104,9 +104,9 @@ def _finding(flow: Flow, source: Source, at: int, met: str, wide: set[int], amou
     products = sum(flow.ops[each].name in _PRODUCTS for each in wide)
     among = f", with {units.counted(products, 'matrix product')}," if products else ""
     message = (
-        f"Here {hlo.without_layouts(narrow)} meets {met.format(new)}, and is promoted from {old} to {new}. From there on, "
-        f"{units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}. Cast the other operand to {old}, or "
-        "if it is a NumPy scalar, use a Python number."
+        f"Here {hlo.without_layouts(narrow)} meets {met.format(new)}, and is promoted from {old} to {new}. From there "
+        f"on, {units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}. Cast the other operand to "
+        f"{old}, or if it is a NumPy scalar, use a Python number."
     )
     return Finding("dtype_promotion", message, source=source, weight=amount / 2 / MIB)
 

@@ -49,8 +49,9 @@ def find(compilation: Compilation) -> Iterator[Finding]:
         nested = f", with those inside it at {units.lines(loop.inner)}," if loop.inner else ""
         stack = " Stack the arrays that each trip reads, and scan over them." if has_own_arguments else ""
         message = (
-            f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {loop.ops:,} ops, and "
-            f"XLA compiles each. With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles one trip.{stack}"
+            f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {loop.ops:,} ops, "
+            "and XLA compiles each. With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles "
+            f"one trip.{stack}"
         )
         yield Finding("unrolled_loop", message, source=loop.lines.most_common(1)[0][0], weight=weight)
 

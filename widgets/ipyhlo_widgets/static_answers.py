@@ -1,0 +1,39 @@
+"""The answers that a static view holds. They take no run, and no compile but the one that is shown."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+
+from ipyhlo.analysis import findings, profile
+from ipyhlo.analysis.answer import Answer
+from ipyhlo.analysis.collectives import collectives
+from ipyhlo.analysis.memory import memory
+from ipyhlo.analysis.shardings import shardings
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stage import Stage
+
+_MOST_BYTES = 10_000_000  # of final HLO; with more, they would hold the kernel up for seconds
+_QUESTIONS: dict[str, Callable[[Compilation], Answer]] = {
+    "Findings": findings.untried,
+    "Memory": memory,
+    "Time": profile.without_running,
+    "Collectives": collectives,
+    "Shardings": shardings,
+}
+
+
+def of(compilation: Compilation, stage: Stage) -> tuple[dict[str, Answer], str]:
+    """By their titles, without those that are empty. Or else a sentence on how to get them."""
+    done = compilation.computed(HLO) if stage.needs_xla else None
+    if not done or not done.final:
+        return {}, ""
+    if len(done.final.blob.skeleton) > _MOST_BYTES:
+        return {}, "For a program this large, ask run.findings, run.memory(), run.profile() and run.collectives."
+    found = {}
+    for title, question in _QUESTIONS.items():
+        with contextlib.suppress(CompileError):  # a dump folder may lack a file
+            found[title] = question(compilation)
+    return {title: answer for title, answer in found.items() if answer}, ""
