@@ -378,10 +378,12 @@ export interface Card {
   pieces: Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>;
 }
 
+/** A row's note, if it has one, runs under all its cells. */
 export interface Table {
   kind: "Table";
   headings: Array<string>;
   rows: Array<Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>>;
+  notes: Array<string>;
 }
 
 /** `height` is from 0 to 1. */

@@ -421,8 +421,11 @@ class Card(Variant):
 
 
 class Table(Variant):
+    """A row's note, if it has one, runs under all its cells."""
+
     headings: list[str]
     rows: list[list[Piece]]
+    notes: list[str] = msgspec.field(default_factory=list)
 
 
 class Column(Record):

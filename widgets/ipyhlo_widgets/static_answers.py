@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 
 from ipyhlo.analysis import findings, profile
@@ -11,7 +10,7 @@ from ipyhlo.analysis.collectives import collectives
 from ipyhlo.analysis.memory import memory
 from ipyhlo.analysis.shardings import shardings
 from ipyhlo.compilation import Compilation
-from ipyhlo.errors import CompileError
+from ipyhlo.errors import Cancelled
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
 
@@ -26,14 +25,18 @@ _QUESTIONS: dict[str, Callable[[Compilation], Answer]] = {
 
 
 def of(compilation: Compilation, stage: Stage) -> tuple[dict[str, Answer], str]:
-    """By their titles, without those that are empty. Or else a sentence on how to get them."""
+    """By their titles, without those that are empty. And a sentence on any that are missing."""
     done = compilation.computed(HLO) if stage.needs_xla else None
     if not done or not done.final:
         return {}, ""
     if len(done.final.blob.skeleton) > _MOST_BYTES:
         return {}, "For a program this large, ask run.findings, run.memory(), run.profile() and run.collectives."
-    found = {}
+    found, faults = {}, []
     for title, question in _QUESTIONS.items():
-        with contextlib.suppress(CompileError):  # a dump folder may lack a file
+        try:
             found[title] = question(compilation)
-    return {title: answer for title, answer in found.items() if answer}, ""
+        except Cancelled:
+            raise
+        except Exception as error:  # the IR, which is what was asked for, is still shown
+            faults.append(f"{title} is left out: {error}")
+    return {title: answer for title, answer in found.items() if answer}, " ".join(faults)

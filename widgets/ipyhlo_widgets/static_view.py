@@ -101,7 +101,7 @@ def as_html(compilation: Compilation, stage: Stage, pinned: Comparison | None = 
         budget -= len(body)
         parts.append(f"<details><summary>{label}</summary>{body}</details>" if body else f"<div>{label}</div>")
     answers, instead = static_answers.of(compilation, stage)
-    parts.append(f"<div>{rest} {instead}</div>")
+    parts.append(f"<div>{rest} {escape(instead)}</div>")
     parts += [
         f"<details><summary><b>{title}</b></summary>{each.to_html()}</details>" for title, each in answers.items()
     ]

@@ -15,6 +15,7 @@ from ipyhlo.ir.hlo_lifetimes import Life, Lifetimes
 from ipyhlo.ir.model import Source
 
 Kind = Literal["argument", "output", "constant", "temporary", "loop state", "saved for the backward pass"]
+_MOST_LOOKED_AT = 20
 SAVED: Kind = "saved for the backward pass"
 
 
@@ -92,7 +93,11 @@ class Describer:
         update, _ = flow.producer(writer.op, writer.slot.path)
         if flow.ops[update].name != "dynamic-update-slice":
             return None
-        held = flow.producer(*flow.inputs(update)[1])
-        while flow.ops[held[0]].name in ("bitcast", "reshape", "copy"):
-            held = flow.producer(*flow.inputs(held[0])[0])
-        return None if flow.ops[held[0]].name == "parameter" else flow.source(held[0])
+        scans, waiting = (None, flow.source(update)), [flow.producer(*flow.inputs(update)[1])[0]]
+        for at in waiting:
+            name = flow.ops[at].name
+            if name not in (*origins.COPIES, "broadcast", "constant", "parameter") and flow.source(at) not in scans:
+                return flow.source(at)
+            if len(waiting) < _MOST_LOOKED_AT:
+                waiting += [flow.producer(*held)[0] for held in flow.inputs(at)]
+        return None

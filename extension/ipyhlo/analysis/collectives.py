@@ -89,7 +89,7 @@ def breakdown(found: list[Collective]) -> Breakdown:
             transfer.source,
             f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
             _how(each),
-            transfer.reason,
+            reason=transfer.reason,
         )
         for each in found
         for transfer in each.transfers

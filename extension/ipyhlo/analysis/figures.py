@@ -20,7 +20,24 @@ class Figure:
     source: Source | None
     what: str  # the figures of one line that have the same words here are told as one
     group: str = ""  # a line has a row for each
-    remark: str = ""
+    name: str = ""  # of an argument or an output
+    reason: str = ""  # a sentence
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The figures of a row that have one `what`."""
+
+    largest: Figure
+    count: int
+
+    @property
+    def words(self) -> str:
+        return f"{self.count} × {self.largest.what}" if self.count > 1 else self.largest.what
+
+    @property
+    def example(self) -> str:
+        return f"such as {self.largest.name}" if self.count > 1 and self.largest.name else self.largest.name
 
 
 @dataclass(frozen=True)
@@ -34,13 +51,16 @@ class Row:
         return sum(figure.amount for figure in self.figures)
 
     @property
-    def kinds(self) -> list[tuple[str, Figure]]:
-        """Each `what`, with how many have it, and the largest of them."""
+    def reason(self) -> str:
+        return self.figures[0].reason
+
+    @property
+    def kinds(self) -> list[Kind]:
         alike: dict[str, list[Figure]] = {}
         for figure in self.figures:
             alike.setdefault(figure.what, []).append(figure)
         ordered = sorted(alike.values(), key=lambda figures: -sum(figure.amount for figure in figures))
-        return [(f"{len(same)} × {same[0].what}" if len(same) > 1 else same[0].what, same[0]) for same in ordered]
+        return [Kind(same[0], len(same)) for same in ordered]
 
 
 @dataclass(frozen=True)
@@ -71,8 +91,8 @@ class Breakdown:
     @property
     def table(self) -> Table:
         def cells(row: Row) -> list[str]:
-            told = [f"{words} ({figure.remark})" if figure.remark else words for words, figure in row.kinds[:2]]
-            what = "; ".join(told) + ("; …" if len(row.kinds) > 2 else "")
+            told = [f"{kind.words} {kind.example}".rstrip() for kind in row.kinds[:2]]
+            what = "; ".join(told + ["…"] * (len(row.kinds) > 2)) + (f". {row.reason}" if row.reason else "")
             group = [row.group] if self.group_heading else []
             return [
                 self.spell(row.amount),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import collections
+import itertools
 import re
+from collections.abc import Iterator
 
 from ipyhlo.analysis import search
 from ipyhlo.ir.hlo_flow import Flow, Held, Path
@@ -11,7 +12,7 @@ from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 
 COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
-_MOST_LOOKED_AT = 50
+_DEEPEST, _MOST_LOOKED_AT = 8, 50
 
 
 def past_copies(flow: Flow, at: int, path: Path = ()) -> Held:
@@ -42,20 +43,18 @@ def _kernel_of(flow: Flow, at: int) -> int:
 
 def read_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
     """The first line that computes with a value. XLA's own copies of it, and its loops' slices, are looked through."""
-    waiting = collections.deque([(at, path)])
-    for _ in range(_MOST_LOOKED_AT):
-        if not waiting:
-            break
-        for reader, _ in flow.readers(*waiting.popleft()):
+
+    def downstream(held: Held, depth: int) -> Iterator[Source | None]:
+        for reader, _ in flow.readers(*held):
             name = flow.ops[reader].name
-            source = flow.source(reader) if name not in COPIES else None
-            if source and not is_scans_own(flow, reader):
-                return source
-            waiting += [(reader, ())] if name else []
-    return None
+            yield None if name in COPIES or _is_scans_own(flow, reader) else flow.source(reader)
+            if name and depth:
+                yield from downstream((reader, ()), depth - 1)
+
+    return next(filter(None, itertools.islice(downstream((at, path), _DEEPEST), _MOST_LOOKED_AT)), None)
 
 
-def is_scans_own(flow: Flow, at: int) -> bool:
+def _is_scans_own(flow: Flow, at: int) -> bool:
     """Whether it only slices a loop's input. Such an op has the line of the loop."""
     if flow.ops[at].name not in ("dynamic-slice", "reshape", "bitcast"):
         return False

@@ -72,8 +72,12 @@ export function block(store: Store, shown: Block): HTMLElement {
         h("div", {}, ...prose(shown.text)),
         h("div", "ih-line-up", ...pieces(shown.pieces)),
       );
-    case "Table":
-      return h("table", {}, row("th", shown.headings), ...shown.rows.map((cells) => row("td", pieces(cells))));
+    case "Table": {
+      const under = (text?: string) =>
+        text && h("tr", "ih-under", h("td"), h("td", { class: "ih-dim", colspan: shown.headings.length - 1 }, text));
+      const rows = shown.rows.flatMap((cells, at) => [row("td", pieces(cells)), under(shown.notes[at])]);
+      return h("table", {}, row("th", shown.headings), ...rows);
+    }
     case "Chart":
       return timeline(store, shown);
   }

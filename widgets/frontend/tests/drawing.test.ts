@@ -73,7 +73,7 @@ test("users' text stays text", () => {
     list.element,
     block(store, { kind: "Note", text: MARKUP }),
     block(store, { kind: "Card", text: MARKUP, pieces }),
-    block(store, { kind: "Table", headings: [MARKUP], rows: [pieces] }),
+    block(store, { kind: "Table", headings: [MARKUP], notes: [], rows: [pieces] }),
     h("div", {}, ...highlight(MARKUP, "mlir", { hits: [[1, 4]] })),
   ]) {
     assert.ok(element.textContent.includes(MARKUP));

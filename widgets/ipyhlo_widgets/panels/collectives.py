@@ -20,7 +20,7 @@ def _content(compilation: Compilation, question: GetPanel) -> Content:
     if not found:
         return Content([Note(found.summary)])
     by_line = breakdown(found)
-    one_by_one = table(["Op", "Bytes", "Runs", "Device ids", "Made by", "Line"], found, _row)
+    one_by_one = table(["Op", "Bytes", "Runs", "Device ids", "Made by", "Line"], found, _row, lambda each: each.reason)
     blocks = [Card(found.summary, []), *figures.blocks(by_line), *one_by_one]
     return Content(blocks, len(found), figures.gutter(compilation, by_line, "Communication in one call"))
 

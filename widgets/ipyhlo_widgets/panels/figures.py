@@ -24,15 +24,15 @@ def blocks(breakdown: Breakdown) -> list[Block]:
     def cells(row: Row) -> list[Piece]:
         kinds = row.kinds
         items = [
-            Item(Link(words, "Show it in the HLO", places.of_instruction(figure.instruction)), figure.remark)
-            for words, figure in kinds[:_MOST_ITEMS]
+            Item(Link(kind.words, "Show it in the HLO", places.of_instruction(kind.largest.instruction)), kind.example)
+            for kind in kinds[:_MOST_ITEMS]
         ]
         rest = f"and {len(kinds) - _MOST_ITEMS:,} more" if len(kinds) > _MOST_ITEMS else ""
         group = [row.group] if breakdown.group_heading else []
         return [_amount(breakdown, row.amount), line_of(row.source), *group, Items(items, rest)]
 
     headings = [breakdown.heading, "Line", *filter(None, [breakdown.group_heading]), "What"]
-    return table(headings, breakdown.rows, cells) if breakdown.rows else []
+    return table(headings, breakdown.rows, cells, lambda row: row.reason) if breakdown.rows else []
 
 
 def gutter(compilation: Compilation, breakdown: Breakdown, title: str) -> Gutter:

@@ -41,6 +41,11 @@ def line_of(source: Source | None) -> Piece:
     return source_line(source) if source else ""
 
 
-def table(headings: list[str], entries: Sequence[T], cells: Callable[[T], list[Piece]]) -> list[Block]:
-    shown = Table(headings, list(map(cells, entries[:_MOST_ROWS])))
+def table(
+    headings: list[str],
+    entries: Sequence[T],
+    cells: Callable[[T], list[Piece]],
+    note: Callable[[T], str] = lambda _: "",
+) -> list[Block]:
+    shown = Table(headings, list(map(cells, entries[:_MOST_ROWS])), list(map(note, entries[:_MOST_ROWS])))
     return [shown, Note(f"… and {len(entries) - _MOST_ROWS:,} more.")] if len(entries) > _MOST_ROWS else [shown]
