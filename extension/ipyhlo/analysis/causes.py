@@ -141,20 +141,39 @@ class Causes:
 
     def _explained(self, at: int, groups: Groups) -> Need:
         after, axes, kind = self._after, self._axes(groups), kind_of(self._after.ops[at])
-        mark = _mark(after, at if after.op_name(at) else after.producer(*after.inputs(at)[0])[0])
-        peers = self._marked.get(mark, ())
-        if any(kind_of(self._before.ops[peer]) == kind for peer in peers):
+        mark = self._mark_of(at)
+        if after.op_name(at) and any(kind_of(self._before.ops[peer]) == kind for peer in self._marked.get(mark, ())):
             return asked_for(after, at, axes)
-        own = self._needs(mark, axes, kind in _SUMS)
+        needs = next(filter(None, self._candidates(at, mark, axes)), [UNKNOWN])
+        return max(needs, key=functools.partial(self._fit, at, set(self._arguments(at))))
+
+    def _mark_of(self, at: int) -> _Mark:
+        """What the partitioner writes to change an output's sharding has no metadata. Its input has."""
+        after, waiting = self._after, [at]
+        for current in waiting:
+            if (mark := _mark(after, current)) in self._marked:
+                return mark
+            inputs = (after.producer(*held)[0] for held in after.inputs(current))
+            waiting += [each for each in inputs if each not in waiting]
+        return "", ()
+
+    def _candidates(self, at: int, mark: _Mark, axes: tuple[str, ...]) -> Iterator[list[Need]]:
+        """The likeliest first."""
+        before, kind, peers = self._before, kind_of(self._after.ops[at]), self._marked.get(mark, ())
+        needs, is_its_own = Needs(self._partitioning, axes), mark == _mark(self._after, at)
         written_with_it, following = self._onward(at, mark)
-        feeds_its_own_op = bool(written_with_it & {self._before.ops[peer].name for peer in peers} - {"reshape"})
+        feeds_its_own_op = bool(written_with_it & {before.ops[peer].name for peer in peers} - {"reshape"})
+        own = self._needs(mark, axes, kind in _SUMS) if is_its_own else []
         later = [need for other in following if other for need in self._needs(other, axes, False)]
-        needs = (later or own) if kind == "all-gather" and not feeds_its_own_op else (own or later)
-        if not needs and kind in _SUMS:
-            needs = [need for peer in peers if (need := Needs(self._partitioning, axes).dividing(peer))]
-        if not needs and None in following:
-            needs = [need for peer in peers[-1:] if (need := Needs(self._partitioning, axes).leaving(peer))]
-        return max(needs, key=functools.partial(self._fit, at, set(self._arguments(at))), default=UNKNOWN)
+        yield from (later, own) if kind == "all-gather" and not feeds_its_own_op else (own, later)
+        if is_its_own:
+            yield self._needs(mark, axes, True)  # an argmax gathers its partial results
+            yield [need for peer in peers if kind in _SUMS and (need := needs.dividing(peer))]
+        if None in following:
+            yield [need for peer in peers[-1:] if (need := needs.leaving(peer))]
+        # A slice of whole shards leaves nothing but the collective.
+        readers = {reader for peer in peers for reader, _ in before.readers(peer) if before.ops[reader].name}
+        yield [need for reader in sorted(readers) for need in needs.moving(reader)]
 
     def _fit(self, at: int, arguments: set[int | None], need: Need) -> tuple[bool, ...]:
         """The layers of a model have the same metadata, and so do the two products of a gradient."""

@@ -11,17 +11,15 @@ from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.causes import KINDS, Causes, kind_of
 from ipyhlo.analysis.figures import Breakdown, Figure
 from ipyhlo.analysis.needs import Need
-from ipyhlo.analysis.partitioning import Partitioning
+from ipyhlo.analysis.partitioning import Partitioning, argument_behind
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
-from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.hlo_flow import Flow, Held
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.node import Node
 from ipyhlo.ir.step import Step
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
-
-_NO_DUMPS = Need(None, "XLA added it. To learn why, dump every pass, with --xla_dump_hlo_pass_re=.*.")
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,10 @@ def _collectives(compilation: Compilation) -> list[Collective]:
         op, groups, maker = flow.ops[at], partitioning.groups(flow, at), makers[at]
         type_ = _result_type(flow, at)
         types = hlo.members(type_) if causes.arrays_in(flow, at) > 1 else [type_]
-        needs = explained.get(at) or [_NO_DUMPS if maker else causes.asked_for(flow, at, axes_of(groups))] * len(types)
+        needs = explained.get(at) or [
+            _without_dumps(flow, held) if maker else causes.asked_for(flow, at, axes_of(groups))
+            for held in flow.inputs(at)[: len(types)]
+        ]
         if maker and maker.id.stage == STABLEHLO.name:
             needs = [Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.")] * len(types)
         transfers = tuple(map(_transfer, types, needs))
@@ -135,6 +136,12 @@ def _collectives(compilation: Compilation) -> list[Collective]:
             )
         )
     return found
+
+
+def _without_dumps(flow: Flow, operand: Held) -> Need:
+    """A gather of an argument may well be FSDP's."""
+    reason = "XLA added it. To learn why, dump every pass, with --xla_dump_hlo_pass_re=.*"
+    return Need(None, reason, is_by_design=argument_behind(flow, *operand) is not None)
 
 
 def _transfer(type_: str, need: Need) -> Transfer:

@@ -25,10 +25,11 @@ from ipyhlo.ir.hlo_work import IDLE, Meter, Work
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.targets.peaks import Peaks
-from ipyhlo.worker.profiling import Event
+from ipyhlo.worker.profiling import Event, Traced
 
 MOST_EVENTS = 2_000_000  # runs of ops in one call; a trace takes about a kilobyte for each
 _FLOPS_PER_TRANSCENDENTAL = 10
+_SLOWED = 1.5  # times as long under the profiler
 Bound = Literal["compute", "memory", "unknown"]
 _ONE_KERNEL = 'xla_cpu_small_call="true"'
 _HOLDERS = {"while": "the loop's own overhead", "conditional": "the choice of a branch"}
@@ -154,9 +155,10 @@ def obstacle(compilation: Compilation) -> str:
     except execution.Unrunnable as error:
         return error.reason
     if compilation.program.target(compilation.options) == targets.CPU:
-        needed = (memory.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions
+        copies = 2 * sum(value.bytes for value in compilation.lowering.inputs)  # on their way to the worker, and there
+        needed = (memory.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions + copies
         if needed > psutil.virtual_memory().available and not compilation.finished(profile):
-            return f"it needs {units.size(needed)}, which is more memory than this machine has free."
+            return f"with copies of its arguments it needs {units.size(needed)}, more than this machine has free."
     if "while" in final.op_counts:
         flow = Flow(final.listing)
         if (events := sum(flow.runs(flow.ops[at].parent, guess=True) or 0 for at in _kernels(flow))) > MOST_EVENTS:
@@ -176,7 +178,7 @@ def _estimated(compilation: Compilation) -> Profile:
     method = [f"It comes from FLOPs and bytes at the peak figures of {peaks}, and may be off by several times."]
     if any(op.count is None for op in ops):
         method.append("Each branch, and each loop of unknown length, is taken to run once.")
-    if unknown := [op.opcode for op in ops if op.bound == "unknown"]:
+    if unknown := [op.opcode for op in ops if op.bound == "unknown" and op.seconds]:
         method.append(f"It leaves out the arithmetic of {units.listed(dict.fromkeys(unknown))}.")
     if any(op.opcode.startswith(("all-", "collective-", "reduce-scatter")) for op in ops):
         method.append("Collectives count only as memory traffic.")
@@ -189,16 +191,30 @@ def _measured(compilation: Compilation) -> Profile:
     named = {flow.ops[at].label: at for at in flow.scheduled()}
     holders = frozenset(name for name, at in named.items() if flow.inner(at) and _ONE_KERNEL not in flow.ops[at].key)
     traced, timer = execution.traced_run(compilation, holders), _Timer(compilation, flow, peaks)
-    ops = [timer.timed(named[name], *figures) for name, figures in traced.ops.items() if name in named]
+    is_slowed = traced.seconds > _SLOWED * traced.call_seconds
+    times = _without_overhead(traced, holders) if is_slowed else traced.ops
+    ops = [timer.timed(named[name], *figures) for name, figures in times.items() if name in named]
+    call = duration(traced.call_seconds)
     if not ops and next(_kernels(flow), None) is not None:
-        return estimate(
-            compilation, f"The profiler recorded none of its ops. A call takes {duration(traced.call_seconds)}."
-        )
+        return estimate(compilation, f"The profiler recorded none of its ops. A call takes {call}.")
     runs = "one run" if traced.traces == 1 else f"the median of {traced.traces} runs"
-    method = (
-        f"Measured in {runs}, after a warm-up. With no profiler, a whole call takes {duration(traced.call_seconds)}."
-    )
-    return Profile(traced.seconds, True, _slowest_first(ops), method, traced.call_seconds, tuple(traced.events))
+    method = f"Measured in {runs}, after a warm-up. With no profiler, a whole call takes {call}."
+    if is_slowed:
+        method += f" Under it, {duration(traced.seconds)}, so the ops' times are cut down to fit, and are rough."
+    seconds = traced.call_seconds if is_slowed else traced.seconds
+    return Profile(seconds, True, _slowest_first(ops), method, traced.call_seconds, tuple(traced.events))
+
+
+def _without_overhead(traced: Traced, holders: frozenset[str]) -> dict[str, tuple[float, int]]:
+    """Recording a tiny op takes longer than running it. Much of that falls between ops, so their loop is cut first."""
+    held = sum(seconds for name, (seconds, _) in traced.ops.items() if name in holders)
+    worked = sum(seconds for seconds, _ in traced.ops.values()) - held
+    of_work = min(traced.call_seconds / worked, 1) if worked else 0
+    of_holding = min(max(traced.call_seconds - worked, 0) / held, 1) if held else 0
+    return {
+        name: (seconds * (of_holding if name in holders else of_work), count)
+        for name, (seconds, count) in traced.ops.items()
+    }
 
 
 def _slowest_first(ops: list[OpTime]) -> tuple[OpTime, ...]:
@@ -239,7 +255,7 @@ class _Timer:
             sources = [made_at]
         source = sources[0] if sources else None
         bound: Bound = "compute" if computing > moving else "memory"
-        if op.name in ("custom-call", "cholesky", "triangular-solve") and not computing:
+        if op.name in ("custom-call", "cholesky", "triangular-solve") and moving and not computing:
             bound, note = "unknown", "its FLOPs are unknown"
         elif not computing and not moving:
             bound = "unknown"

@@ -193,10 +193,10 @@ def _as_written(key: str) -> Groups:
 
 @functools.lru_cache(100)
 def _over_axes(axes: str, devices: str | None, chosen: str) -> Groups:
-    """XLA takes the chosen axes in the mesh's order, whatever their own, but for the parts of one axis."""
+    """Within a group, devices are in the order of the chosen axes, the first being the coarsest."""
     mesh = _mesh(axes, devices)
     names = [name for name, _ in mesh.axes]
-    over = sorted(_axes(mesh, chosen), key=lambda axis: names.index(axis.name))
+    over = _axes(mesh, chosen)
     cells = np.argsort(mesh.devices)
     firsts = cells.copy()  # the cell of the first device in each one's group
     for axis in over:

@@ -53,7 +53,7 @@ class Meter:
     def of_op(self, at: int) -> Work:
         """A loop, call or branch has none of its own."""
         op = self._ops[at]
-        if op.name in IDLE or op.name.endswith("-done") or self._flow.inner(at):
+        if op.name in IDLE or op.name.endswith("-done") or self._flow.inner(at) or '"AllocateBuffer"' in op.key:
             return _NONE
         return self.arithmetic(at)._replace(bytes=self._traffic(at))
 

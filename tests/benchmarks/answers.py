@@ -1,0 +1,87 @@
+"""What memory(), collectives, findings and profile() cost once the hlo stage is there."""
+
+import statistics
+import time
+
+import jax
+import jax.numpy as jnp
+from in_kernel import timed
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+
+import gpt2
+import ipyhlo
+from ipyhlo import jaxlib_private
+from ipyhlo.analysis import findings
+from ipyhlo.run import compilation_of
+from ipyhlo.worker import client
+
+QUESTIONS = {
+    "memory()": lambda run: run.memory().summary,
+    "collectives": lambda run: run.collectives.summary,
+    "findings without trials": lambda run: findings.untried(compilation_of(run)),
+}
+
+
+def with_fsdp(layers):
+    mesh = AbstractMesh((8,), ("fsdp",), axis_types=(AxisType.Auto,))
+    function, arguments = gpt2.train_step(layers, vocab=50304, batch=8)
+    rows = NamedSharding(mesh, PartitionSpec("fsdp"))
+    return function, jax.tree.map(lambda each: each.update(sharding=rows), arguments)
+
+
+def compile_seconds(function, arguments):
+    """The devices are a client's own, since more in this process would change its thread pool."""
+    traced = jax.jit(function).trace(*arguments)
+    if not jax.tree.leaves(arguments)[0].sharding:
+        return timed(lambda: traced.lower().compile())
+    devices = tuple(jaxlib_private.cpu_devices(8))
+    return timed(lambda: traced.lower(lowering_platforms=("cpu",)).compile(device_assignment=devices))
+
+
+def asking(name, make, rounds):
+    """Each question starts with nothing parsed, and with no other answered."""
+
+    def once():
+        function, arguments = make()
+        run = ipyhlo.code_xla(function)(*arguments)
+        run.text()
+        tasks = compilation_of(run)._tasks._tasks
+        stages, seconds = dict(tasks), []
+        for question in QUESTIONS.values():
+            seconds.append(timed(lambda question=question: question(run)))
+            tasks.clear()
+            tasks.update(stages)
+        return compile_seconds(*make()), *seconds
+
+    plain, *ours = map(statistics.median, zip(*(once() for _ in range(rounds))))
+    for question, seconds in zip(QUESTIONS, ours):
+        yield f"{name}: {question} / lower().compile()", seconds, plain, 0.3
+
+
+def profiling(name, layers, width):
+    """From a worker that has not loaded JAX or the program."""
+    function, shapes = gpt2.train_step(layers, width)
+    arguments = jax.tree.map(lambda each: jnp.full(each.shape, 0.01, each.dtype), shapes)
+    run = ipyhlo.code_xla(function)(*arguments)
+    run.text()
+    ours = timed(run.profile)
+    found = run.profile()
+    assert found.is_measured, found.method
+    client.XLA.kill()
+    traced = jax.jit(gpt2.train_step(layers, width)[0]).trace(*arguments)
+    start = time.perf_counter()
+    compiled = traced.lower().compile()
+    compiling = time.perf_counter() - start
+    runs = [timed(lambda: jax.block_until_ready(compiled(*arguments))) for _ in range(10)]
+    yield f"{name}, width {width}: profile() / one compile and ten runs", ours, compiling + sum(runs), 1
+    yield "...its seconds / a plain run's median", found.seconds, statistics.median(runs), None
+    yield "...its lines' seconds / its seconds", sum(line.seconds for line in found.lines), found.seconds, None
+    estimate = ipyhlo.code_xla(function)(*shapes).profile()
+    yield "...the estimate from shapes / a plain run's median", estimate.seconds, statistics.median(runs), None
+
+
+def on_gpt2(layers):
+    name, rounds = f"GPT-2, {layers} layers", 5 if layers <= 12 else 1
+    yield from asking(name, lambda: gpt2.train_step(layers), rounds)
+    yield from asking(f"{name}, FSDP over 8", lambda: with_fsdp(layers), rounds)
+    yield from profiling(name, layers, 768 if layers <= 12 else 384)  # at full width, 120 layers need over 20 GB
