@@ -6,14 +6,13 @@ import time
 import jax
 import jax.numpy as jnp
 from in_kernel import timed
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 import gpt2
 import ipyhlo
-from ipyhlo import jaxlib_private
 from ipyhlo.analysis import findings
 from ipyhlo.run import compilation_of
 from ipyhlo.worker import client
+from programs import python
 
 QUESTIONS = {
     "memory()": lambda run: run.memory().summary,
@@ -22,27 +21,30 @@ QUESTIONS = {
 }
 
 
-def with_fsdp(layers):
-    mesh = AbstractMesh((8,), ("fsdp",), axis_types=(AxisType.Auto,))
-    function, arguments = gpt2.train_step(layers, vocab=50304, batch=8)
-    rows = NamedSharding(mesh, PartitionSpec("fsdp"))
-    return function, jax.tree.map(lambda each: each.update(sharding=rows), arguments)
-
-
-def compile_seconds(function, arguments):
-    """The devices are a client's own, since more in this process would change its thread pool."""
-    traced = jax.jit(function).trace(*arguments)
-    if not jax.tree.leaves(arguments)[0].sharding:
+def compile_seconds(layers, is_sharded):
+    """Eight devices in this process would change its thread pool, so the sharded compile has a process of its own."""
+    if not is_sharded:
+        function, arguments = gpt2.train_step(layers)
+        traced = jax.jit(function).trace(*arguments)
         return timed(lambda: traced.lower().compile())
-    devices = tuple(jaxlib_private.cpu_devices(8))
-    return timed(lambda: traced.lower(lowering_platforms=("cpu",)).compile(device_assignment=devices))
+    script = f"""
+        import time, jax, gpt2
+        jax.config.update("jax_num_cpu_devices", 8)
+        jax.jit(jax.numpy.sin)(1.0)
+        function, arguments = gpt2.with_fsdp({layers})
+        traced = jax.jit(function).trace(*arguments)
+        start = time.perf_counter()
+        traced.lower(lowering_platforms=("cpu",)).compile(device_assignment=tuple(jax.devices()))
+        print(time.perf_counter() - start)
+    """
+    return float(python(script).communicate()[0])
 
 
-def asking(name, make, rounds):
+def asking(name, layers, is_sharded, rounds):
     """Each question starts with nothing parsed, and with no other answered."""
 
     def once():
-        function, arguments = make()
+        function, arguments = (gpt2.with_fsdp if is_sharded else gpt2.train_step)(layers)
         run = ipyhlo.code_xla(function)(*arguments)
         run.text()
         tasks = compilation_of(run)._tasks._tasks
@@ -51,7 +53,7 @@ def asking(name, make, rounds):
             seconds.append(timed(lambda question=question: question(run)))
             tasks.clear()
             tasks.update(stages)
-        return compile_seconds(*make()), *seconds
+        return compile_seconds(layers, is_sharded), *seconds
 
     plain, *ours = map(statistics.median, zip(*(once() for _ in range(rounds))))
     for question, seconds in zip(QUESTIONS, ours):
@@ -82,6 +84,6 @@ def profiling(name, layers, width):
 
 def on_gpt2(layers):
     name, rounds = f"GPT-2, {layers} layers", 5 if layers <= 12 else 1
-    yield from asking(name, lambda: gpt2.train_step(layers), rounds)
-    yield from asking(f"{name}, FSDP over 8", lambda: with_fsdp(layers), rounds)
+    yield from asking(name, layers, False, rounds)
+    yield from asking(f"{name}, FSDP over 8", layers, True, rounds)
     yield from profiling(name, layers, 768 if layers <= 12 else 384)  # at full width, 120 layers need over 20 GB

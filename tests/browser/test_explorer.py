@@ -188,9 +188,9 @@ def test_a_late_reply_never_replaces_a_newer_one(gated):
 
 
 def test_questions_are_answered_by_one_click(notebook):
-    opened = notebook(case_cell("mask_hides_nan"), case_cell("loop_copy"))
+    opened = notebook(case_cell("mask_hides_nan"), case_cell("loop_copy"), case_cell("roughness_slices"))
     opened.run_all()
-    mask, loop = opened.explorer(0), opened.explorer(1)
+    mask, loop, slices = map(opened.explorer, range(3))
     mask.tab("Blame")
     mask.press("Why does jit differ from eager?")
     expect(mask.panel).to_contain_text("Switching off algsimp restores")
@@ -207,10 +207,10 @@ def test_questions_are_answered_by_one_click(notebook):
     loop.row("copy-insertion").get_by_role("checkbox").uncheck()
     loop.press("Did it change the answer?")
     expect(loop.root.locator(".ih-verdict")).to_have_attribute("data-verdict", "different")
-    loop.row("copy-insertion").get_by_role("checkbox").check()
-    loop.tab("Findings")
-    loop.press("Try xla_cpu_copy_insertion_use_region_analysis=true")
-    expect(loop.root).to_have_attribute("data-cell", re.compile("region_analysis=true"))
+    slices.tab("Findings")
+    expect(slices.panel).to_contain_text("temporaries 93.2 MiB to")
+    slices.press("Try xla_cpu_experimental_ynn_fusion_type")
+    expect(slices.root).to_have_attribute("data-cell", re.compile("ynn_fusion_type="))
 
 
 HARM = """from jaxlib.mlir import ir

@@ -104,7 +104,8 @@ def test_a_pacer_finishes_a_very_large_compile_with_the_very_same_answers(paced)
     step, arguments = gpt2.train_step(1, length=21)
     run, plain = ipyhlo.code_xla(step)(*arguments), jax.jit(step).lower(*arguments).compile()
     assert run.text() == plain.as_text() == run.steps()[-1].after and "fusion" in names(run.steps())
-    assert run.cost is paced[0].cost and run.cost.flops == plain.cost_analysis()["flops"]
+    assert run._compilation.stage(HLO).cost is paced[0].cost and run.cost.flops == plain.cost_analysis()["flops"]
+    assert run.memory().peak_bytes > plain.memory_analysis().temp_size_in_bytes
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="the pacer needs a second core")

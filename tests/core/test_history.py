@@ -44,6 +44,7 @@ QUESTIONS = {
     "failure": lambda run, _: run.failure,
     "find": lambda run, _: run.find("divide"),
     "cost": lambda run, _: run.cost,
+    "memory": lambda run, _: run.memory(),
     "findings": lambda run, _: [f for f in run.findings if f.kind != "slow_pass"],
     "check": lambda run, _: run.check_result(),
     "execute": lambda run, _: repr(run.execute()),

@@ -128,13 +128,12 @@ def test_every_dtype_is_compared(dtype):
     assert (numerics.distance([a], [b]).verdict, numerics.distance([a], [b]).elements) == ("different", 1)
 
 
-def test_a_copy_in_a_loop_is_found_and_its_remedy_is_safe():
+def test_a_copy_in_a_loop_is_found():
     run = case("loop_copy")
     [finding] = run.findings
     assert (finding.kind, finding.step.name) == ("loop_copy", "copy-insertion")
     assert "f32[100000]" in finding.message and finding.source.file.endswith("loop_copy.py")
-    mended = run.with_options(**finding.remedy)
-    assert ipyhlo.compare(run, mended).results().verdict == "identical"
+    assert "dynamic_update_slice" in finding.source.text and not finding.remedy
 
 
 def test_switching_off_copy_insertion_is_caught():

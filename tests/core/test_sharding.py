@@ -6,8 +6,6 @@ from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import ipyhlo
-from ipyhlo.analysis.collectives import _groups
-from ipyhlo.ir.model import Op
 from programs import assert_same, case, names, needs_enzyme, ramp, sharded
 
 STENCILS = {
@@ -115,18 +113,3 @@ def test_a_collective_that_the_user_wrote_is_credited_to_no_pass():
 def test_devices_applies_where_the_ir_does_not_say():
     text = "func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> { return %x : tensor<8xf32> }"
     assert "num_partitions=4" in ipyhlo.code_ir(text, devices=4).text("hlo")
-
-
-@pytest.mark.parametrize(
-    ("printed", "groups"),
-    [
-        ("{{0,1},{2,3}}", ((0, 1), (2, 3))),
-        ("[2,2]<=[2,2]T(1,0)", ((0, 2), (1, 3))),
-        ("mesh['x'=2,'y'=2] {'x'}", ((0, 2), (1, 3))),
-        ("mesh['x'=2,'y'=2] {'y','x'}", ((0, 2, 1, 3),)),
-        ("mesh['x'=4] {'x':(2)2}", ((0, 1), (2, 3))),
-        ("mesh['a'=2,'b'=2], device_ids=([2,2]T(1,0)) {'b'}", ((0, 2), (1, 3))),
-    ],
-)
-def test_each_way_of_printing_device_groups(printed, groups):
-    assert _groups(Op("all-reduce", "", f"all-reduce(%), replica_groups={printed}, x={{0}}", 0)) == groups

@@ -83,6 +83,7 @@ def test_every_answer_has_its_declared_type_and_common_passes_are_explained(name
     assert "Only a has optimize" not in wire.ask(protocol.GetComparison(None, {}, other)).summary
     assert wire.ask(protocol.GetVerdict({}, other)).verdict == "identical"
     assert min(wire.ask(protocol.GetTimes({}, other)).seconds) > 0
+    assert "traceEvents" in wire.ask(protocol.GetTrace({})).json
     assert wire.ask(protocol.GetReport({})).html.startswith("<!doctype")
     assert wire.asked == set(typing.get_args(protocol.AnyQuestion))
     changed = {step.name for step in run.steps() if step.changed}

@@ -45,7 +45,8 @@ class Lineage:
 
     @cached_property
     def _surviving(self) -> set[Source | None]:
-        return set({id(source): source for source in self._flow.listing.own_sources}.values())
+        located = zip(self._flow.ops, self._flow.listing.own_sources)
+        return set({id(source): source for op, source in located if op.name not in _TRIVIAL}.values())
 
     def _replaced(self, at: int, path: Path) -> Source | None:
         initial = self._initial

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.partitioning import Partitioning, argument_behind
+from ipyhlo.analysis.partitioning import Constraint, Partitioning, argument_behind
 from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_devices import Axis, Split
 from ipyhlo.ir.hlo_flow import Flow, Held, Path
@@ -18,8 +19,6 @@ _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lack
 _ALIGNED = ("concatenate", "dynamic-slice", "dynamic-update-slice", "pad", "reduce-window", "reverse", "slice", "sort")
 _RESHAPING = ("convert", "copy", "reshape", "transpose", "dynamic-slice", "slice", "broadcast")
 _SUMMED = {"reduce": "an axis that this line reduces", "scatter": "an axis that this scatter adds up"}
-# The primitives by which a user gives a sharding. Each reaches the partitioner as a copy or a custom call.
-_GIVING = ("sharding_constraint", "reshard", "shard_map", "device_put")
 _USERS_OF_WEIGHTS = ("broadcast", "convolution", "dot", "gather")
 
 
@@ -89,7 +88,9 @@ class Needs:
                 asker = self._asker(at, position) if fate >= 0 else at
                 reason = f"{self._partitioning.called(*held)} is sharded {_over(axes)}{self._why(asker, fate, axes)}."
                 elements = hlo.elements(self._flow.type_of(*held))
-                found.append(self._need(asker, reason, elements, [held], self._is_by_design(at, position)))
+                need = self._need(at, reason, elements, [held], self._is_by_design(at, position))
+                source = asker.source if isinstance(asker, Constraint) else self._flow.source(asker)
+                found.append(dataclasses.replace(need, source=source))
         return found
 
     def dividing(self, at: int) -> Need | None:
@@ -99,12 +100,12 @@ class Needs:
         reason = f"XLA divides the work of this {name} among devices, and sums their parts."
         return self._need(at, reason, hlo.elements(self._flow.ops[at].type), self._flow.inputs(at))
 
-    def _asker(self, at: int, position: int) -> int:
+    def _asker(self, at: int, position: int) -> int | Constraint:
         """Shardings propagate backwards too. So an elementwise op may move data only for a later line's sake."""
         flow, wanted, waiting = self._flow, self._partitioning.split(at), [(at, position)]
         for op, place in waiting:
-            if is_given(flow, op):
-                return op
+            if constraint := self._partitioning.constraint_at(op):
+                return constraint
             if flow.ops[op].name in ELEMENTWISE and self._partitioning.split(op).axes == wanted.axes:
                 others = [held for number, held in enumerate(flow.inputs(op)) if number != place]
                 if any(
@@ -145,7 +146,9 @@ class Needs:
         is_summed = any(theirs == axes for _, their_fate, theirs in others if their_fate == _CONTRACTED)
         return is_summed and not self._is_split(self._partitioning.split(at))
 
-    def _why(self, at: int, fate: int, axes: list[Axis]) -> str:
+    def _why(self, at: int | Constraint, fate: int, axes: list[Axis]) -> str:
+        if isinstance(at, Constraint):
+            return f", but this {at.primitive} asks for {at.split}"
         op, split = self._flow.ops[at], self._partitioning.split(at)
         name = self._flow.op_name(at).rpartition("/")[2] if op.name in ("copy", "custom-call") else op.name
         if fate == _CONTRACTED:
@@ -153,8 +156,8 @@ class Needs:
         if fate == _MIXED:
             return f", and XLA cannot do this {name} one shard at a time"
         if op.name == "copy":
-            return f", but this {name or 'line'} asks for {spelt(split)}"
-        wanted = f"sharded {_over(axes)} along another axis" if self._is_split(split) else spelt(split)
+            return f", but this {name or 'line'} asks for {split}"
+        wanted = f"sharded {_over(axes)} along another axis" if self._is_split(split) else str(split)
         return f", but the result of this {name} is {wanted}"
 
     def _is_by_design(self, at: int, position: int) -> bool:
@@ -166,6 +169,10 @@ class Needs:
         if flow.ops[at].name == "scatter" and flow.is_backward(at) and is_filler(flow, *flow.inputs(at)[0]):
             return self._is_split(self._partitioning.split(at))  # the gradient of a sharded table
         weight = argument_behind(flow, *held)
+        if flow.ops[at].name == "dot":  # XLA moves the batch instead, if that is smaller than the weight
+            other = flow.inputs(at)[1 - position]
+            if argument_behind(flow, *other) not in (None, weight) and self._is_split(self._partitioning.split(*other)):
+                return True
         if weight is None:
             return False
         waiting = [(at, position)]
@@ -181,10 +188,6 @@ class Needs:
         return False
 
 
-def is_given(flow: Flow, at: int) -> bool:
-    return flow.ops[at].name in ("copy", "custom-call") and flow.op_name(at).rpartition("/")[2] in _GIVING
-
-
 def is_filler(flow: Flow, at: int, path: Path = ()) -> bool:
     """One number, repeated. Each device makes its own."""
     at, _ = flow.producer(at, path)
@@ -197,21 +200,6 @@ def _flattened(split: Split) -> list[Axis]:
 
 def _over(axes: Sequence[Axis]) -> str:
     return f"over {units.listed(axes)}" if axes[0].name else f"{axes[0].size} ways"
-
-
-def spelt(split: Split) -> str:
-    """As a PartitionSpec is written."""
-    if split.axes is None:
-        return f"cut into {' × '.join(map(str, split.ways))} parts"
-    return f"P({', '.join(map(repr, entries(split)))})"
-
-
-def entries(split: Split) -> list[str | tuple[str, ...] | None]:
-    """Those of its PartitionSpec."""
-    names = [tuple(map(str, dim)) for dim in split.axes or ()]
-    while names and not names[-1]:
-        names.pop()
-    return [dim[0] if len(dim) == 1 else dim or None for dim in names]
 
 
 def _fates(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:

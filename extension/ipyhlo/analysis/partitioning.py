@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
 from ipyhlo.analysis import origins, units
 from ipyhlo.analysis.names import Names
@@ -10,12 +12,25 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo, hlo_devices
 from ipyhlo.ir.hlo_devices import Groups, Mesh, Split
 from ipyhlo.ir.hlo_flow import Flow, Path
+from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
 
 # These give the same numbers in another shape, type or place. The value is that operand's.
 _MOVING = ("all-gather", "all-to-all", "collective-permute", "copy")
 _SHAPING = ("bitcast", "broadcast", "convert", "dynamic-slice", "reshape", "slice", "transpose")
 _SAME_NUMBERS = dict.fromkeys(_MOVING + _SHAPING, 0) | {"dynamic-update-slice": 1}
+_GIVING = ("sharding_constraint", "reshard", "shard_map", "device_put")  # the primitives that give a sharding
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A sharding that the user gave to a value inside the program."""
+
+    primitive: str
+    source: Source | None
+    type: str
+    split: Split
+    made_at: Source | None  # of the value
 
 
 class Partitioning:
@@ -54,6 +69,40 @@ class Partitioning:
         """A value that has no sharding is replicated."""
         found = hlo_devices.splits(self.before.ops[at], self.meshes) or (Split(),)
         return found[min(path[0], len(found) - 1) if path else 0]
+
+    @cached_property
+    def constraints(self) -> list[Constraint]:
+        """Each reaches the partitioner as a copy. jax 0.12.2 drops an idle one, so XLA's input is read too."""
+        found: dict[object, Constraint] = {}
+        for flow in (self.before, Flow(self.initial.listing)):
+            for each in filter(None, (self._constraint(flow, at) for at in range(len(flow.ops)))):
+                if each.source:
+                    found.setdefault((each.source, each.type, each.made_at), each)
+        return list(found.values())
+
+    def _constraint(self, flow: Flow, at: int) -> Constraint | None:
+        op = flow.ops[at]
+        if op.name not in ("copy", "custom-call") or (primitive := flow.op_name(at).rpartition("/")[2]) not in _GIVING:
+            return None
+        splits = hlo_devices.splits(op, self.meshes) or ((Split(),) if op.name == "copy" else ())
+        if len(splits) != 1 or splits[0].is_manual or not op.operands:
+            return None
+        made_at = flow.source(op.operands[0][0])
+        return Constraint(primitive, flow.source(at), hlo.without_layouts(op.type), splits[0], made_at)
+
+    def constraint_at(self, at: int) -> Constraint | None:
+        """The one that an op is, or that its result has been made to meet."""
+        flow = self.before
+        sought = flow.source(at), hlo.without_layouts(flow.ops[at].type), self.split(at).entries
+        met = (
+            each
+            for each in self.constraints
+            if each.made_at and (each.made_at, each.type, each.split.entries) == sought
+        )
+        return self._constraint(flow, at) or next(met, None)
+
+    def is_constraint(self, at: int) -> bool:
+        return self._constraint(self.before, at) is not None
 
     def called(self, at: int, path: Path = ()) -> str:
         """A value in the user's terms."""

@@ -193,7 +193,11 @@ def _measured(compilation: Compilation) -> Profile:
     traced, timer = execution.traced_run(compilation, holders), _Timer(compilation, flow, peaks)
     is_slowed = traced.seconds > _SLOWED * traced.call_seconds
     times = _without_overhead(traced, holders) if is_slowed else traced.ops
-    ops = [timer.timed(named[name], *figures) for name, figures in times.items() if name in named]
+    ops = [
+        timer.timed(named[name], seconds, flow.runs(flow.ops[named[name]].parent) or count)
+        for name, (seconds, count) in times.items()
+        if name in named
+    ]
     call = duration(traced.call_seconds)
     if not ops and next(_kernels(flow), None) is not None:
         return estimate(compilation, f"The profiler recorded none of its ops. A call takes {call}.")

@@ -132,6 +132,8 @@ class _Reader:
 
     def _inner(self) -> Iterator[Sharding]:
         flow = self._flow
+        for constraint in self._partitioning.constraints:
+            yield self._sharding(constraint.source, constraint.type, constraint.split, True)
         for at in flow.scheduled():
             op = flow.ops[at]
             if (
@@ -143,11 +145,13 @@ class _Reader:
             dtype, dims = hlo.array(op.type)
             is_bookkeeping = not dims and dtype[:1] in ("s", "u", "p", "")
             split = self._partitioning.split(at)
-            if not (is_bookkeeping or needs.is_filler(flow, at) or split.is_manual):
-                yield self._sharding(source, op.type, split, needs.is_given(flow, at))
+            if not (
+                is_bookkeeping or needs.is_filler(flow, at) or split.is_manual or self._partitioning.is_constraint(at)
+            ):
+                yield self._sharding(source, op.type, split, False)
 
     def _sharding(self, source: Source | None, type_: str, split: Split, is_given: bool, name: str = "") -> Sharding:
-        spec = None if split.axes is None else PartitionSpec(*needs.entries(split))
+        spec = None if split.axes is None else PartitionSpec(*split.entries)
         dims = hlo.array(type_)[1]
         ways = (*split.ways, *[1] * len(dims))
         shape = tuple(-(-size // parts) for size, parts in zip(dims, ways))

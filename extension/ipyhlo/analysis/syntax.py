@@ -23,6 +23,8 @@ def _parsed(text: str) -> ast.AST | None:
 def _holds(node: ast.AST, source: Source) -> bool:
     if not isinstance(node, ast.stmt | ast.expr):
         return any(_holds(child, source) for child in ast.iter_child_nodes(node))
+    if any(_holds(decorator, source) for decorator in getattr(node, "decorator_list", ())):
+        return True  # they come before the line that their function starts at
     start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
     if not source.end_line:
         return start[0] <= source.line <= end[0]

@@ -169,7 +169,7 @@ def members(type_: str) -> list[str]:
     for mark in re.finditer(r"[(\[{,}\])]", type_):
         depth += (mark[0] in "([{") - (mark[0] in ")]}")
         if depth == 0 or (depth == 1 and mark[0] == ","):
-            found.append(type_[start : mark.start()].rpartition("*/")[2].strip())
+            found.append(re.sub(r"^ *(/\*index=\d+\*/)?", "", type_[start : mark.start()]))
             start = mark.end()
     return found
 

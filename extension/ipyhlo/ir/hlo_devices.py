@@ -90,6 +90,19 @@ class Split:
     mesh: Mesh | None = None
     is_manual: bool = False  # it is inside a shard_map, where each device has an array of its own
 
+    @property
+    def entries(self) -> list[str | tuple[str, ...] | None]:
+        """Those of its PartitionSpec."""
+        names = [tuple(map(str, dim)) for dim in self.axes or ()]
+        while names and not names[-1]:
+            names.pop()
+        return [dim[0] if len(dim) == 1 else dim or None for dim in names]
+
+    def __str__(self) -> str:
+        if self.axes is None:
+            return f"cut into {' × '.join(map(str, self.ways))} parts"
+        return f"P({', '.join(map(repr, self.entries))})"
+
     def along(self, dim: int) -> tuple[Axis, ...]:
         """Unknown axes are told apart only by how many parts they make."""
         if dim >= len(self.ways) or self.ways[dim] == 1:

@@ -61,7 +61,7 @@ class Lifetimes:
         now = len(self.schedule)
         self.schedule.append(at)
         own = {slot.path: self._born(slot, at, now) for slot in self._slots.get(flow.ops[at].label, ())}
-        for result in results:
+        for result in results[1:] if name == "while" else results:  # a condition's is read at once
             self._keep(result.values(), now)
         if name == "while":
             return self._loop(at, given[0], results[1], own, began)

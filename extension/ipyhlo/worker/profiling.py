@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str]) -> Tra
             traces.append((took, data))
     activity.report("Profiling: reading the trace")
     took, data = sorted(traces, key=lambda each: each[0])[(len(traces) - 1) // 2]
-    events = sorted(_events(data, holders))
+    events = list(_joined(sorted(_events(data, holders)), holders))
     span = max(event.end for event in events) - events[0].start if events else 0.0
     counts = collections.Counter(event.instruction for event in events)
     ops = {name: (spent / 1e9, counts[name]) for name, spent in shared_out(events, holders).items()}
@@ -100,9 +101,14 @@ def _events(data: Any, holders: frozenset[str]) -> list[Event]:
             marked = first
         return event._replace(end=max(event.end, marked))
 
-    if not marks:
-        return list(begun.values())
-    return [whole(event, *marks[key]) for key, event in begun.items() if key in marks]  # a sort also records its parts
+    return [whole(event, *marks[key]) if key in marks else event for key, event in begun.items()]
+
+
+def _joined(events: list[Event], holders: frozenset[str]) -> Iterator[Event]:
+    """The runtime may do an op in steps, as when it copies an array to sort it. A loop has its counter between."""
+    for instruction, steps in itertools.groupby(events, lambda event: event.instruction):
+        first, *rest = steps
+        yield from (first, *rest) if instruction in holders or not rest else [first._replace(end=rest[-1].end)]
 
 
 def shared_out(events: Iterable[Event], holders: frozenset[str]) -> dict[str, float]:

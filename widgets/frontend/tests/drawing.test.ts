@@ -68,12 +68,16 @@ test("users' text stays text", () => {
     MARKUP,
     { kind: "Code", text: MARKUP, title: MARKUP },
     { kind: "Remedy", label: MARKUP, edits: [] },
+    { kind: "SourceLine", text: MARKUP, file: MARKUP, line: 1 },
+    { kind: "Amount", text: MARKUP, share: 0.5, title: MARKUP },
+    { kind: "Grid", caption: MARKUP, axes: MARKUP, tiles: [[{ text: MARKUP, title: MARKUP, hue: 0 }]] },
   ];
   for (const element of [
     list.element,
     block(store, { kind: "Note", text: MARKUP }),
+    block(store, { kind: "Card", text: `\`${MARKUP}\``, pieces: [] }),
     block(store, { kind: "Card", text: MARKUP, pieces }),
-    block(store, { kind: "Table", headings: [MARKUP], notes: [], rows: [pieces] }),
+    block(store, { kind: "Table", headings: [MARKUP], notes: [MARKUP], rows: [pieces] }),
     h("div", {}, ...highlight(MARKUP, "mlir", { hits: [[1, 4]] })),
   ]) {
     assert.ok(element.textContent.includes(MARKUP));

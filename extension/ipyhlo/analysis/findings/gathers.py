@@ -11,6 +11,8 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.worker import enzyme
 
+LEAST_SHARE = 0.01  # of all communication
+
 
 def _sent(compilation: Compilation) -> int:
     """A remedy that only turns a gather into as much other traffic is none."""
@@ -22,9 +24,12 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
     for gather in (each for each in collectives(compilation) if each.kind == "all-gather" and each.step):
         for transfer in (each for each in gather.transfers if not each.is_by_design):
             alike.setdefault((transfer.source, transfer.type, gather.axes), []).append((gather, transfer))
+    everything = _sent(compilation)
     can_rewrite = STABLEHLO in compilation.stages and "optimize-communication" not in compilation.plan.names
     for same in alike.values():
         (gather, transfer), runs = same[0], sum(each.count or 1 for each, _ in same)
+        if transfer.bytes * runs < LEAST_SHARE * everything:
+            continue
         over = f" over {units.listed(gather.axes)}" if gather.axes else ""
         does = "puts a whole sharded array on every device:" if transfer.is_whole else "gives each device"
         often = "" if runs == 1 else f", {units.times(runs)} in a call"

@@ -14,7 +14,7 @@ from ipyhlo.ir.node import Node
 from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.stages.hlo import HLO
 
-LEAST_FACTOR = 4
+LEAST_FACTOR = 6  # fusion makes an ordinary model two to four times as long
 LEAST_ADDED = 1_000
 # Every fusion and call brings some of these, and they make no code.
 _WRAPPING = IDLE | {"broadcast", "broadcast-in-dim", "call", "func", "fusion", "reshape", "return"}
