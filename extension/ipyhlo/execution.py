@@ -84,9 +84,9 @@ def seconds_to_run(compilation: Compilation) -> float:
     return _in_worker(compilation, running.measure, inputs(compilation), math.inf)
 
 
-def traced_run(compilation: Compilation, holders: frozenset[str]) -> profiling.Traced:
-    """`holders` are the instructions that run others."""
-    return _in_worker(compilation, functools.partial(profiling.trace, holders=holders), inputs(compilation), math.inf)
+def traced_run(compilation: Compilation, holders: frozenset[str], most_bytes: int | None) -> profiling.Traced:
+    trace = functools.partial(profiling.trace, holders=holders, most_bytes=most_bytes)
+    return _in_worker(compilation, trace, inputs(compilation), math.inf)
 
 
 def _in_worker(compilation: Compilation, function: Callable[..., T], on: Sequence[np.ndarray], run_seconds: float) -> T:

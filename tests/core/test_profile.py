@@ -16,6 +16,7 @@ from ipyhlo.errors import Cancelled
 from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.ir.hlo_work import Meter
+from ipyhlo.worker import client
 from ipyhlo.worker.profiling import Event, shared_out
 from programs import case, needs_cuda, ramp, sharded
 
@@ -167,6 +168,15 @@ def test_a_gpus_estimate_is_from_its_peak_figures(dtype, teraflops):
 def test_what_should_not_be_run_is_estimated_with_the_reason(function, reason):
     found = ipyhlo.code_xla(function)(ramp(8)).profile()
     assert not found.is_measured and reason in found.summary
+
+
+def test_a_trace_that_grows_too_large_is_given_up(monkeypatch):
+    monkeypatch.setattr(profile, "MOST_TRACE_BYTES", 10 << 20)
+    client.XLA.kill()  # a used worker has freed memory to spare
+    run = ipyhlo.code_xla(lambda x, n: jax.lax.fori_loop(0, n, lambda _, y: jnp.sort(y) + 1, x))(
+        ramp(8), jnp.int32(1e6)
+    )
+    assert not run.profile().is_measured and "too often to trace" in run.profile().summary
 
 
 def test_the_trace_has_every_run_of_every_op_on_tracks_that_do_not_overlap(tmp_path):

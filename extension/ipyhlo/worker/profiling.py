@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import collections
 import itertools
+import time
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import psutil
 
 from ipyhlo import activity
 from ipyhlo.jax_private import runtime
@@ -19,6 +22,7 @@ from ipyhlo.worker.job import Job
 
 _MOST_TRACES = 5
 _ENOUGH_SECONDS = 3.0  # once the traces have taken this long, no more are made
+_LEEWAY = 1.25  # two runs of one program do not take quite the same memory
 _MOST_KEPT_EVENTS = 200_000
 _NEW_TASK = "ThreadpoolListener::StartRegion"
 
@@ -42,28 +46,29 @@ class Traced:
     traces: int
 
 
-def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str]) -> Traced:
-    """`holders` are the loops, branches and calls."""
+def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str], most_bytes: int | None) -> Traced:
+    """`holders` are the loops, branches and calls. If a trace would take over `most_bytes`, there is none."""
     activity.report("Profiling: compiling")
     loaded = running.loaded_for(job)
     main.start_running()
     arrays: list[Any] = []
     plain: list[float] = []
     traces: list[tuple[float, Any]] = []
+    runner = _Runner(loaded, most_bytes)
     with jax.enable_x64(True):
         for message in ("warming up", "a run without the profiler"):
             activity.report(f"Profiling: {message}")
             arrays = runtime.placed(loaded, arguments, arrays)
-            plain.append(runtime.run_placed(loaded, arrays)[1])
-        while len(traces) < _MOST_TRACES and (not traces or sum(took for took, _ in traces) < _ENOUGH_SECONDS):
+            plain.append(runner.run(arrays))
+        deadline = time.monotonic() + _ENOUGH_SECONDS
+        while len(traces) < _MOST_TRACES and (not traces or time.monotonic() < deadline):
             activity.report(f"Profiling: run {len(traces) + 1}")
             arrays = runtime.placed(loaded, arguments, arrays)
-            session = runtime.profiler_session()
-            try:
-                took = runtime.run_placed(loaded, arrays)[1]
-            finally:
-                data = session.stop_and_get_profile_data()
-            traces.append((took, data))
+            if not (traced := runner.trace(arrays)):
+                break
+            traces.append(traced)
+    if not traces:
+        return Traced(0.0, min(plain), {}, [], 0)
     activity.report("Profiling: reading the trace")
     took, data = sorted(traces, key=lambda each: each[0])[(len(traces) - 1) // 2]
     events = list(_joined(sorted(_events(data, holders)), holders))
@@ -71,6 +76,40 @@ def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str]) -> Tra
     counts = collections.Counter(event.instruction for event in events)
     ops = {name: (spent / 1e9, counts[name]) for name, spent in shared_out(events, holders).items()}
     return Traced(span / 1e9, min(*plain, took), ops, events[:_MOST_KEPT_EVENTS], len(traces))
+
+
+class _Runner:
+    """The profiler keeps every event, so a long loop of tiny ops could fill the machine. This stops it in time."""
+
+    def __init__(self, loaded: runtime.Loaded, most_bytes: int | None) -> None:
+        self._loaded, self._most_bytes = loaded, most_bytes
+        self._session: Any = None
+        self._usual_size: int | None = None  # of this process, in a run with no profiler
+        self._largest_size = 0
+
+    def run(self, arrays: list[Any]) -> float:
+        if self._most_bytes is None:
+            return runtime.run_placed(self._loaded, arrays)[1]
+        with ThreadPoolExecutor(1) as beside:
+            run = beside.submit(runtime.run_placed, self._loaded, arrays)
+            while True:
+                self._largest_size = max(self._largest_size, psutil.Process().memory_info().rss)
+                if self._usual_size and self._largest_size > _LEEWAY * self._usual_size + self._most_bytes:
+                    self._stop()
+                if wait([run], activity.POLL_SECONDS).done:
+                    return run.result()[1]
+
+    def trace(self, arrays: list[Any]) -> tuple[float, Any] | None:
+        self._usual_size, self._session = self._usual_size or self._largest_size, runtime.profiler_session()
+        try:
+            took = self.run(arrays)
+        finally:
+            data = self._stop()
+        return None if data is None else (took, data)
+
+    def _stop(self) -> Any:
+        session, self._session = self._session, None
+        return session.stop_and_get_profile_data() if session else None
 
 
 def _events(data: Any, holders: frozenset[str]) -> list[Event]:

@@ -104,7 +104,7 @@ def _finding(flow: Flow, source: Source, at: int, met: str, wide: set[int], amou
     products = sum(flow.ops[each].name in _PRODUCTS for each in wide)
     among = f", with {units.counted(products, 'matrix product')}," if products else ""
     message = (
-        f"Here {hlo.without_layouts(narrow)} meets {met.format(new)}, and is promoted from {old} to {new}. From there "
+        f"Here {hlo.without_layouts(narrow)} meets {met}, and is promoted from {old} to {new}. From there "
         f"on, {units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}. Cast the other operand to "
         f"{old}, or if it is a NumPy scalar, use a Python number."
     )
@@ -142,7 +142,8 @@ class _Widenings:
         zeros that a sum starts from.
         """
         flow, elements = self._flow, hlo.elements(self._ops[convert].type)
-        found, waiting = "a {} constant", [flow.producer(*start)]
+        dtype = _dtype(self._ops[convert].type)
+        found, waiting = f"a {dtype} constant", [flow.producer(*start)]
         seen = set(waiting)
         for at, path in waiting:
             op, type_ = self._ops[at], flow.type_of(at, path)
@@ -155,10 +156,9 @@ class _Widenings:
                 if not self._names.is_constant(number):
                     if 4 * hlo.elements(type_) > elements or self._ops[reader].name in _PRODUCTS:
                         return ""
-                    found = self._names.of_parameter(number).replace("{", "{{").replace("}", "}}") + ", which is {}"
-            fresh = {
-                flow.producer(*held) for held in flow.inputs(at) if _width(flow.type_of(*held)) >= _width(type_)
-            } - seen
+                    found = f"{self._names.of_parameter(number)}, which is {dtype}"
+            as_wide = (held for held in flow.inputs(at) if _width(flow.type_of(*held)) >= _width(type_))
+            fresh = {flow.producer(*held) for held in as_wide} - seen
             seen |= fresh
             waiting += sorted(fresh)
         is_zero = all(self._ops[at].name in _SHAPING or self._ops[at].key.endswith("constant(0)") for at, _ in seen)
@@ -172,12 +172,8 @@ class _Widenings:
             for reader, position in flow.readers(at):
                 op = self._ops[reader]
                 lasts |= op.name in ("", *_PRODUCTS)
-                if (
-                    op.name
-                    and reader not in seen
-                    and _width(op.type) >= width
-                    and not self._accumulates(reader, position)
-                ):
+                is_wide = op.name != "" and _width(op.type) >= width
+                if is_wide and reader not in seen and not self._accumulates(reader, position):
                     seen.add(reader)
                     waiting.append(reader)
         # A later promotion in what is wide already changes nothing.
