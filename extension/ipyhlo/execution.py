@@ -84,19 +84,38 @@ def seconds_to_run(compilation: Compilation) -> float:
     return _in_worker(compilation, running.measure, inputs(compilation), math.inf)
 
 
-def traced_run(compilation: Compilation, holders: frozenset[str], most_bytes: int | None) -> profiling.Traced:
+class _TooLarge(Exception):
+    pass
+
+
+def traced_run(compilation: Compilation, holders: frozenset[str], most_bytes: int | None) -> profiling.Traced | None:
+    """None if the trace grew past `most_bytes`."""
+
+    def on_log(line: str) -> None:
+        if profiling.TOO_LARGE in line:
+            raise _TooLarge
+
     trace = functools.partial(profiling.trace, holders=holders, most_bytes=most_bytes)
-    return _in_worker(compilation, trace, inputs(compilation), math.inf)
+    try:
+        return _in_worker(compilation, trace, inputs(compilation), math.inf, on_log)
+    except _TooLarge:
+        return None
 
 
-def _in_worker(compilation: Compilation, function: Callable[..., T], on: Sequence[np.ndarray], run_seconds: float) -> T:
+def _in_worker(
+    compilation: Compilation,
+    function: Callable[..., T],
+    on: Sequence[np.ndarray],
+    run_seconds: float,
+    on_log: Callable[[str], None] | None = None,
+) -> T:
     options = compilation.options
     if options.assert_nonallocating:
         compilation.final(HLO)
     job = job_of(compilation)
     try:
         return jobs.lane(job).call(
-            dataclasses.replace(options.limits, run_seconds=run_seconds), function, job, list(on)
+            dataclasses.replace(options.limits, run_seconds=run_seconds), function, job, list(on), on_log=on_log
         )
     except Stopped as error:
         if not compilation.is_trial and not error.timed_out:

@@ -179,6 +179,12 @@ def test_a_trace_that_grows_too_large_is_given_up(monkeypatch):
     assert not run.profile().is_measured and "too often to trace" in run.profile().summary
 
 
+def test_the_profilers_own_overhead_is_left_out():
+    found = ipyhlo.code_xla(lambda x: jax.lax.fori_loop(0, 3_000, lambda _, y: jnp.sort(y) + 1, x))(ramp(8)).profile()
+    assert found.seconds <= 1.5 * found.call_seconds
+    assert sum(op.seconds for op in found.ops) <= found.seconds * 1.0001
+
+
 def test_the_trace_has_every_run_of_every_op_on_tracks_that_do_not_overlap(tmp_path):
     found = ipyhlo.code_xla(stacked)(ramp(256, 256), ramp(5, 256, 256)).profile()
     events = [each for each in json.loads(found.save(tmp_path / "t.json").read_text())["traceEvents"] if "dur" in each]

@@ -173,6 +173,8 @@ def _measured(compilation: Compilation) -> Profile:
     holders = frozenset(name for name, at in named.items() if is_holder(flow, at))
     is_unbounded = any(flow.ops[named[name]].name == "while" and flow.trips(named[name]) is None for name in holders)
     traced = execution.traced_run(compilation, holders, MOST_TRACE_BYTES if is_unbounded else None)
+    if traced is None:
+        return estimate(compilation, "It was not measured: its ops run too often to trace. Shorten its loops.")
     timer = Timer(compilation, flow)
     is_slowed = traced.seconds > _SLOWED * traced.call_seconds
     times = _without_overhead(traced, holders) if is_slowed else traced.ops
@@ -182,8 +184,6 @@ def _measured(compilation: Compilation) -> Profile:
         if name in named
     ]
     call = duration(traced.call_seconds)
-    if not traced.traces:
-        return estimate(compilation, f"A call takes {call}, but its ops run too often to trace. Shorten its loops.")
     if not ops and next(kernels(flow), None) is not None:
         return estimate(compilation, f"The profiler recorded none of its ops. A call takes {call}.")
     runs = "one run" if traced.traces == 1 else f"the median of {traced.traces} runs"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ _MOST_TRACES = 5
 _ENOUGH_SECONDS = 3.0  # once the traces have taken this long, no more are made
 _LEEWAY = 1.25  # two runs of one program do not take quite the same memory
 _MOST_KEPT_EVENTS = 200_000
+TOO_LARGE = "\x1eipyhlo: the trace is too large"  # on this line the kernel ends the worker, which frees the memory
 _NEW_TASK = "ThreadpoolListener::StartRegion"
 
 
@@ -46,7 +48,7 @@ class Traced:
     traces: int
 
 
-def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str], most_bytes: int | None) -> Traced:
+def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str], most_bytes: int | None) -> Traced | None:
     """`holders` are the loops, branches and calls. If a trace would take over `most_bytes`, there is none."""
     activity.report("Profiling: compiling")
     loaded = running.loaded_for(job)
@@ -68,7 +70,7 @@ def trace(job: Job, arguments: list[np.ndarray], holders: frozenset[str], most_b
                 break
             traces.append(traced)
     if not traces:
-        return Traced(0.0, min(plain), {}, [], 0)
+        return None
     activity.report("Profiling: reading the trace")
     took, data = sorted(traces, key=lambda each: each[0])[(len(traces) - 1) // 2]
     events = list(_joined(sorted(_events(data, holders)), holders))
@@ -95,7 +97,7 @@ class _Runner:
             while True:
                 self._largest_size = max(self._largest_size, psutil.Process().memory_info().rss)
                 if self._usual_size and self._largest_size > _LEEWAY * self._usual_size + self._most_bytes:
-                    self._stop()
+                    self._give_up()
                 if wait([run], activity.POLL_SECONDS).done:
                     return run.result()[1]
 
@@ -105,7 +107,13 @@ class _Runner:
             took = self.run(arrays)
         finally:
             data = self._stop()
+        self._most_bytes = None  # the next trace will be no larger
         return None if data is None else (took, data)
+
+    def _give_up(self) -> None:
+        if main.is_worker() and self._session:
+            os.write(2, f"\n{TOO_LARGE}\n".encode())
+        self._stop()
 
     def _stop(self) -> Any:
         session, self._session = self._session, None
