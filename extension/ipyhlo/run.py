@@ -1,4 +1,7 @@
-"""Run: the public face of a compilation."""
+"""Run: the public face of a compilation.
+
+Each question imports its analysis when it is first asked, so that the first compile waits for none of them.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ipyhlo import display, execution
-from ipyhlo.analysis import search
-from ipyhlo.analysis.blame import Blame, blame
-from ipyhlo.analysis.collectives import Collectives, collectives
-from ipyhlo.analysis.cost import cost
-from ipyhlo.analysis.findings import Findings, changed_result, findings
-from ipyhlo.analysis.memory import Memory, memory
-from ipyhlo.analysis.profile import Profile, profile
-from ipyhlo.analysis.result_check import ResultCheck
-from ipyhlo.analysis.shardings import Shardings, shardings
+import ipyhlo
+from ipyhlo import display
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError, briefly_interrupted
 from ipyhlo.ir.result import Cost, Failure
@@ -80,36 +75,48 @@ class Run:
     @briefly_interrupted
     def find(self, op: str) -> list[Step]:
         """The steps, in stablehlo and hlo, that change how many such ops there are."""
+        from ipyhlo.analysis import search
+
         return list(map(self._compilation.step, search.find(self._compilation, op)))
 
     @property
     @briefly_interrupted
-    def collectives(self) -> Collectives:
+    def collectives(self) -> ipyhlo.Collectives:
         """The communication in the compiled program."""
+        from ipyhlo.analysis.collectives import collectives
+
         return collectives(self._compilation)
 
     @property
     @briefly_interrupted
-    def shardings(self) -> Shardings:
+    def shardings(self) -> ipyhlo.Shardings:
         """The PartitionSpec of every value, as it was given or propagated."""
+        from ipyhlo.analysis.shardings import shardings
+
         return shardings(self._compilation)
 
     @briefly_interrupted
-    def memory(self) -> Memory:
+    def memory(self) -> ipyhlo.Memory:
         """The peak on one device, and the buffers that are live at it. It needs no values and no device."""
+        from ipyhlo.analysis.memory import memory
+
         with display.progress():
             return memory(self._compilation)
 
     @briefly_interrupted
-    def profile(self) -> Profile:
+    def profile(self) -> ipyhlo.Profile:
         """The time of each op and line. The program is run, on copies, if it can be; otherwise this is an estimate."""
+        from ipyhlo.analysis.profile import profile
+
         with display.progress():
             return profile(self._compilation)
 
     @property
     @briefly_interrupted
-    def findings(self) -> Findings:
+    def findings(self) -> ipyhlo.Findings:
         """What is worth a look, the weightiest first. A clean program has none."""
+        from ipyhlo.analysis.findings import findings
+
         with display.progress():
             return findings(self._compilation)
 
@@ -117,22 +124,30 @@ class Run:
     @briefly_interrupted
     def cost(self) -> Cost:
         """XLA's figures for FLOPs, bytes accessed and memory, and the totals with loops multiplied out."""
+        from ipyhlo.analysis.cost import cost
+
         return cost(self._compilation)
 
     @briefly_interrupted
     def execute(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The result of this very pipeline, on the traced arguments or on others of the same types and structure."""
+        from ipyhlo import execution
+
         return execution.call(self._compilation, arguments, keywords)
 
     @briefly_interrupted
-    def check_result(self) -> ResultCheck:
+    def check_result(self) -> ipyhlo.ResultCheck:
         """Whether the MLIR passes changed the result. Unlike `findings`, this runs the program whatever it costs."""
+        from ipyhlo.analysis.findings import changed_result
+
         with display.progress():
             return changed_result.check(self._compilation, asked=True)
 
     @briefly_interrupted
-    def blame(self) -> Blame:
+    def blame(self) -> ipyhlo.Blame:
         """Compare the result with op-by-op evaluation, and name the passes behind any difference."""
+        from ipyhlo.analysis.blame import blame
+
         with display.progress():
             return blame(self._compilation)
 

@@ -1,6 +1,7 @@
 """The report, and what stands in for the explorer."""
 
 import base64
+import gc
 import os
 import re
 
@@ -89,6 +90,12 @@ def test_users_text_stays_text(tmp_path):
     assert "<img" not in page and [page.count(f"</{tag}>") for tag in ("script", "title", "noscript")] == [2, 1, 1]
     assert "</script><img>" in stored_in(page).about.title
     assert not re.search(r"(src|href)=[\"']?http", page)
+
+
+def test_a_report_leaves_the_garbage_collector_as_it_was(tmp_path):
+    before = gc.get_threshold()
+    ipyhlo.code_xla(jnp.sin)(ramp(2)).save(tmp_path / "report.html")
+    assert gc.get_threshold() == before
 
 
 def test_a_report_needs_a_folder_that_exists(tmp_path):

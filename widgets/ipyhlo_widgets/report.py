@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import html
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -25,6 +26,7 @@ SCRIPT, STYLE = (Path(__file__).parent / "static" / name for name in ("explorer.
 # Up to this size of IR, a report also holds every pair of steps, every kind of graph, and Enzyme's rewrites.
 _SMALL_BYTES = 30_000
 _MOST_COMPARED = 24
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def save(compilation: Compilation, path: Path) -> Path:
@@ -36,7 +38,7 @@ def save(compilation: Compilation, path: Path) -> Path:
 
 def page(compilation: Compilation) -> str:
     session = Session(compilation)
-    with _Answers(session) as stored:
+    with _collecting_seldom(), _Answers(session) as stored:
         for stage in compilation.stages:
             stored.meanwhile(compilation.stage, stage)
         for stage in sorted(compilation.stages, key=lambda stage: not compilation.computed(stage)):
@@ -64,6 +66,20 @@ def page(compilation: Compilation) -> str:
 </body>
 </html>
 """
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A report makes millions of small objects, and looking through them for cycles would take a tenth of its time."""
+    usual = gc.get_threshold()
+    is_ours_to_change = 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS
+    if is_ours_to_change:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        if is_ours_to_change:
+            gc.set_threshold(*usual)
 
 
 def _view_of(stage: Stage) -> protocol.GetView:
