@@ -56,12 +56,13 @@ def test_a_model_under_fsdp_has_a_line_for_every_array_and_no_gather_to_report()
         assert reasons and all('block["qkv"]' in each.source.text for each in reasons)
 
 
-def test_combined_sums_are_shared_out_to_their_lines():
+@pytest.mark.parametrize("target", TARGETS)
+def test_combined_sums_are_shared_out_to_their_lines(target):
     def loss(small, large, x):
         hidden = jnp.tanh(x @ small)
         return (hidden @ large).sum()
 
-    run = ipyhlo.code_xla(jax.grad(loss, (0, 1)))(array((16, 32)), array((32, 64)), array((8, 16), "x"))
+    run = ipyhlo.code_xla(jax.grad(loss, (0, 1)), target=target)(array((16, 32)), array((32, 64)), array((8, 16), "x"))
     by_line = {row.source.text: row.amount for row in breakdown(run.collectives).rows}
     assert by_line == {"hidden = jnp.tanh(x @ small)": 16 * 32 * 4, "return (hidden @ large).sum()": 32 * 64 * 4}
 

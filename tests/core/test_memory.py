@@ -173,6 +173,16 @@ def test_a_dump_folder_without_the_assignment_says_what_it_lacks(tmp_path):
     assert run.findings == []
 
 
+@pytest.mark.parametrize("kept", [0, 0.5, 0.9])
+def test_an_assignment_that_is_cut_short_is_refused(tmp_path, kept):
+    jax.jit(jax.grad(layers)).lower(*LAYERS).compile({"xla_dump_to": str(tmp_path)})
+    file = next(tmp_path.glob("*buffer-assignment.txt"))
+    whole = file.read_text()
+    file.write_text(whole[: int(whole.rindex("fusion") * kept)])
+    with pytest.raises(ipyhlo.CompileError, match="cut short"):
+        ipyhlo.code_ir(tmp_path).memory()
+
+
 @needs_cuda
 @pytest.mark.parametrize(("rows", "fits"), [(100_000, True), (200_000, False)])
 def test_a_program_that_is_too_big_for_a_gpu_is_found_first(rows, fits):

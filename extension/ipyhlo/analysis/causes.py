@@ -18,7 +18,7 @@ from ipyhlo.analysis.needs import Need, Needs
 from ipyhlo.analysis.partitioning import Partitioning, argument_behind
 from ipyhlo.ir import hlo
 from ipyhlo.ir.hlo_devices import Groups
-from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir.hlo_flow import Flow, Held
 from ipyhlo.ir.model import Op, Source
 
 KINDS = (
@@ -95,16 +95,20 @@ class Causes:
 
     def of(self, flow: Flow, collectives: list[int]) -> dict[int, list[Need]]:
         """For those of the final HLO: one for each array that it combines."""
-        arrays = [(at, position) for at in collectives for position in range(arrays_in(flow, at))]
-        found = {each: self._matched(flow, *each) for each in sorted(arrays, key=lambda each: each[1] > 0)}
-        return {at: [found[at, position] for position in range(arrays_in(flow, at))] for at in collectives}
+        arrays = {at: arrays_in(flow, at) for at in collectives}
+        # A combined one has the channel of its first array. Those are matched first, since they are the surest.
+        order = sorted(
+            ((at, position) for at in arrays for position in range(len(arrays[at]))), key=lambda each: each[1] > 0
+        )
+        found = {(at, position): self._matched(flow, at, arrays[at], position) for at, position in order}
+        return {at: [found[at, position] for position in range(len(arrays[at]))] for at in collectives}
 
-    def _matched(self, flow: Flow, at: int, position: int) -> Need:
-        op, held = flow.ops[at], flow.inputs(at)[position]
+    def _matched(self, flow: Flow, at: int, arrays: list[Held], position: int) -> Need:
+        op, held = flow.ops[at], arrays[position]
         alike = self._originals.get(_key(kind_of(op), self._partitioning.groups(flow, at)), [])
         elements, channel = hlo.elements(flow.type_of(*held)), _channel(op)
         argument, runs, made_at = argument_behind(flow, *held), flow.runs(op.parent), origins.made_at(flow, *held)
-        is_alone, own = arrays_in(flow, at) == 1, flow.source(at)
+        is_alone, own = len(arrays) == 1, flow.source(at)
         is_backward = flow.is_backward(origins.past_copies(flow, *held)[0] if kind_of(op) in _SUMS else at)
 
         def fit(original: _Original) -> tuple[bool, ...]:
@@ -213,6 +217,15 @@ def _key(kind: str, groups: Groups) -> tuple[str, object]:
     return _family(kind), groups if kind == "collective-permute" else frozenset(map(frozenset, groups))
 
 
-def arrays_in(flow: Flow, at: int) -> int:
-    """How many collectives were combined into this one. An all-to-all's operands are the pieces of one array."""
-    return len(flow.inputs(at)) if kind_of(flow.ops[at]) in ("all-gather", *_SUMS) else 1
+def arrays_in(flow: Flow, at: int) -> list[Held]:
+    """One for each collective that was combined into this one. An all-to-all's operands are pieces of one array.
+
+    For a GPU, XLA may also lay arrays end to end, and sum them as one.
+    """
+    inputs, kind = flow.inputs(at), kind_of(flow.ops[at])
+    if kind not in ("all-gather", *_SUMS):
+        return inputs[:1]
+    joined, _ = origins.past_copies(flow, *inputs[0])
+    is_xlas_own = flow.ops[joined].name == "concatenate" and not flow.op_name(joined).endswith("/concatenate")
+    is_end_to_end = kind == "all-reduce" and len(inputs) == 1 and len(hlo.array(flow.ops[joined].type)[1]) == 1
+    return flow.inputs(joined) if is_xlas_own and is_end_to_end else inputs

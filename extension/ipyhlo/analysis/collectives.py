@@ -111,10 +111,12 @@ def _collectives(compilation: Compilation) -> list[Collective]:
     for at in indices:
         op, groups, maker = flow.ops[at], partitioning.groups(flow, at), makers[at]
         type_ = _result_type(flow, at)
-        types = hlo.members(type_) if causes.arrays_in(flow, at) > 1 else [type_]
+        arrays = causes.arrays_in(flow, at)
+        types = [type_]
+        if len(arrays) > 1:
+            types = hlo.members(type_) if type_.startswith("(") else [flow.type_of(*held) for held in arrays]
         needs = explained.get(at) or [
-            _without_dumps(flow, held) if maker else causes.asked_for(flow, at, axes_of(groups))
-            for held in flow.inputs(at)[: len(types)]
+            _without_dumps(flow, held) if maker else causes.asked_for(flow, at, axes_of(groups)) for held in arrays
         ]
         if maker and maker.id.stage == STABLEHLO.name:
             needs = [Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.")] * len(types)

@@ -153,6 +153,11 @@ def _memory(compilation: Compilation) -> Memory:
         )
     flow = Flow(compilation.final(HLO).listing)
     lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
+    if compilation.program.is_read_only and not _is_whole(flow, lifetimes):
+        raise CompileError(
+            f"The *{hlo_buffers.FILE_ENDING} of {compilation.program.title} is cut short, or is of another program. "
+            "Dump it again, into an empty folder."
+        )
     lineage = Lineage(compilation, flow)
     describer = Describer(flow, lifetimes, Names(compilation, flow), lineage)
     on_device = [allocation for allocation in everything if not allocation.is_on_host]
@@ -182,6 +187,14 @@ def _memory(compilation: Compilation) -> Memory:
         sum(allocation.bytes for allocation in everything) - peak,
         tuple(Moment(amount, flow.ops[at].label, lineage.made_at(at)) for amount, at in moments),
     )
+
+
+def _is_whole(flow: Flow, lifetimes: Lifetimes) -> bool:
+    """Whether there is a place for each argument, and for the result of each kernel."""
+    placed = {life.op for life in lifetimes.lives.values()}
+    kernels = (at for at in lifetimes.schedule if flow.ops[at].name in ("fusion", "copy"))
+    needed = (*flow.parameters(flow.listing.entry).values(), *kernels)
+    return all(at in placed for at in needed if hlo.size_in_bytes(flow.ops[at].type))
 
 
 def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int, int]]:

@@ -166,7 +166,7 @@ class Needs:
         held = flow.inputs(at)[position]
         if flow.ops[at].name in ("gather", "scatter") and position == 1:
             return True
-        if flow.ops[at].name == "scatter" and flow.is_backward(at) and is_filler(flow, *flow.inputs(at)[0]):
+        if flow.ops[at].name == "scatter" and flow.is_backward(at):
             return self._is_split(self._partitioning.split(at))  # the gradient of a sharded table
         weight = argument_behind(flow, *held)
         if flow.ops[at].name == "dot":  # XLA moves the batch instead, if that is smaller than the weight

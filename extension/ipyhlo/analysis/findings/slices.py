@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ipyhlo.analysis import memory, units
 from ipyhlo.analysis.finding import MIB, Finding, Proposal
 from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
 from ipyhlo.ir.hlo_flow import Flow
 from ipyhlo.stages.hlo import HLO
 
@@ -29,7 +30,10 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
         return flow.ops[flow.producer(at)[0]].name == "slice" and all("kind=kCustom" in user.key for user in users)
 
     copied = {flow.ops[at].label for at in flow.scheduled() if flow.ops[at].name == "fusion" and is_for_a_library(at)}
-    live = [each for each in memory.memory(compilation).buffers if each.instruction in copied] if copied else []
+    try:
+        live = [each for each in memory.memory(compilation).buffers if each.instruction in copied] if copied else []
+    except CompileError:  # a damaged dump folder
+        return
     if (amount := memory.total(live)) >= max(LEAST_BYTES, _LEAST_SHARE * temporaries):
         message = (
             f"XLA copies out {units.counted(len(live), 'slice')} of {units.size(amount)} in all, because it hands the "
