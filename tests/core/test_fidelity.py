@@ -224,3 +224,18 @@ def test_assert_nonallocating_names_the_output():
         str(run)
     in_place = jax.jit(lambda w, g: w - g, donate_argnums=0)
     assert ipyhlo.code_hlo(in_place, assert_nonallocating=True)(ramp(4), ramp(4)).failure is None
+
+
+def test_with_shardy_switched_off_the_partitioner_is_still_that_of_jit():
+    """jax 0.12 has the setting, and pays it no heed."""
+
+    def centred(x):
+        return x - x.mean(0)
+
+    x = sharded(ramp(8, 8), "x", "y")
+    jax.config.update("jax_use_shardy_partitioner", False)
+    try:
+        run, plain = ipyhlo.code_xla(centred)(x), jax.jit(centred).lower(x).compile()
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", True)
+    assert run.text() == plain.as_text() and [each.axes for each in run.collectives] == [("x",)]

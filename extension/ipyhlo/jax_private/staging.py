@@ -105,11 +105,9 @@ def compile_options(partitions: int, replicas: int, flags: dict[str, Any]) -> An
     """The options that jax.jit would use in this process, with its XLA_FLAGS and jax.config."""
     assignment = np.arange(partitions * replicas).reshape(replicas, partitions)
     overrides = {name: value for name, value in flags.items() if name != "fdo_profile"}
-    options = jax.extend.backend.get_compile_options(
+    return jax.extend.backend.get_compile_options(
         replicas, partitions, assignment, env_options_overrides=overrides, fdo_profile=flags.get("fdo_profile")
     )
-    options.executable_build_options.use_shardy_partitioner = jax.config.jax_use_shardy_partitioner
-    return options
 
 
 def as_array(data: np.ndarray, info: Any) -> Any:
