@@ -93,8 +93,8 @@ def show(compilation: Compilation, compared_with: Compilation | None = None, out
     if not early:
         return
 
-    def update() -> None:
-        for handle, data in zip(handles, _outputs(explorer, compilation, stage, pinned)):
+    def update(first: int = 0) -> None:
+        for handle, data in list(zip(handles, _outputs(explorer, compilation, stage, pinned)))[first:]:
             handle.update(data, raw=True)
 
     explorer.busy = "XLA: starting"
@@ -108,7 +108,8 @@ def show(compilation: Compilation, compared_with: Compilation | None = None, out
         explorer.busy = ""
     update()
     if view.is_draft:
-        explorer.on_late_end = update
+        # Updating the widget's own output redraws it under the reader's hands. Only a failure is worth that.
+        explorer.on_late_end = lambda: update(0 if compilation.failure else 1)
 
 
 @contextlib.contextmanager

@@ -26,10 +26,10 @@ _QUESTIONS: dict[str, Callable[[Compilation], Answer]] = {
 
 def of(compilation: Compilation, stage: Stage) -> tuple[dict[str, Answer], str]:
     """By their titles, without those that are empty. And a sentence on any that are missing."""
-    done = compilation.computed(HLO) if stage.needs_xla else None
-    if not done or not done.final:
+    done = compilation.computed(HLO)  # none yet, if code generation outlasts the cell
+    if not stage.needs_xla or (done and not done.final):
         return {}, ""
-    if len(done.final.blob.skeleton) > _MOST_BYTES:
+    if not done or not done.final or len(done.final.blob.skeleton) > _MOST_BYTES:
         return {}, "For a program this large, ask run.findings, run.memory(), run.profile() and run.collectives."
     found, faults = {}, []
     for title, question in _QUESTIONS.items():
