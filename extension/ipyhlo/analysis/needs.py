@@ -45,7 +45,7 @@ class Needs:
     def _is_split(self, split: Split) -> bool:
         return any(self._crossed(split.along(dim)) for dim in range(len(split.ways)))
 
-    def _lost(self, at: int, position: int) -> list[tuple[int, int, list[Axis]]]:
+    def _lost(self, at: int, position: int) -> list[tuple[int, list[Axis]]]:
         """An operand's sharded dimensions that the result does not keep so, each with its fate and its mesh axes."""
         flow, held = self._flow, self._flow.inputs(at)[position]
         theirs, ours = self._partitioning.split(*held), self._partitioning.split(at)
@@ -53,7 +53,7 @@ class Needs:
             return []
         shapes = [hlo.array(flow.type_of(*each))[1] for each in flow.inputs(at)]
         return [
-            (dim, fate, crossed)
+            (fate, crossed)
             for dim, fate in enumerate(_fates(flow.ops[at], position, shapes))
             if (crossed := self._crossed(axes := theirs.along(dim)))
             and (fate < 0 or ours.along(fate)[: len(axes)] != axes)
@@ -65,7 +65,7 @@ class Needs:
         summed = {
             self._partitioning.called(*held): axes
             for position, held in enumerate(inputs)
-            for _, fate, axes in self._lost(at, position)
+            for fate, axes in self._lost(at, position)
             if fate == _CONTRACTED or (self._flow.ops[at].name == "scatter" and position == len(inputs) - 1)
         }
         if not summed:
@@ -84,7 +84,7 @@ class Needs:
         for position, held in enumerate(self._flow.inputs(at)):
             lost = [each for each in self._lost(at, position) if not self._is_matched(at, position, *each)]
             if lost and not is_filler(self._flow, *held):
-                _, fate, axes = lost[0]
+                fate, axes = lost[0]
                 asker = self._asker(at, position) if fate >= 0 else at
                 reason = f"{self._partitioning.called(*held)} is sharded {_over(axes)}{self._why(asker, fate, axes)}."
                 elements = hlo.elements(self._flow.type_of(*held))
@@ -137,13 +137,13 @@ class Needs:
             reason = reason[0].upper() + reason[1:]
         return Need(flow.source(at), reason, elements, numbers, is_by_design, shard, flow.is_backward(at))
 
-    def _is_matched(self, at: int, position: int, dim: int, fate: int, axes: list[Axis]) -> bool:
+    def _is_matched(self, at: int, position: int, fate: int, axes: list[Axis]) -> bool:
         """Two operands that are contracted along the same shards stay put, and the result is summed."""
         op = self._flow.ops[at]
         if fate != _CONTRACTED or op.name == "reduce":
             return fate == _CONTRACTED
         others = self._lost(at, 1 - position)
-        is_summed = any(theirs == axes for _, their_fate, theirs in others if their_fate == _CONTRACTED)
+        is_summed = any(theirs == axes for their_fate, theirs in others if their_fate == _CONTRACTED)
         return is_summed and not self._is_split(self._partitioning.split(at))
 
     def _why(self, at: int | Constraint, fate: int, axes: list[Axis]) -> str:

@@ -36,12 +36,13 @@ class Constraint:
 class Partitioning:
     def __init__(self, compilation: Compilation) -> None:
         final, result = compilation.final(HLO), compilation.stage(HLO)
-        self.header = (result.initial or final).abridged.partition("\n")[0]
+        self.initial = result.initial or final
+        text = self.initial.abridged
+        self.header = text.partition("\n")[0]
         self.replicas, self.partitions = (self._count(name) for name in ("replica_count", "num_partitions"))
         self.step = next((step for step in result.steps if step.name == "spmd-partitioning" and step.changed), None)
-        self.initial = result.initial or final
         lowering = None if compilation.program.is_read_only else compilation.lowering
-        named = [*hlo_devices.meshes(self.initial.abridged), *map(Mesh.of, lowering.meshes if lowering else ())]
+        named = [*hlo_devices.meshes(text), *map(Mesh.of, lowering.meshes if lowering else ())]
         self.meshes = tuple(mesh for mesh in dict.fromkeys(named) if len(mesh.devices) == self.partitions)
         self._ids = lowering.device_ids if lowering else ()
         self.before = Flow((self.step.before if self.step else self.initial).listing)

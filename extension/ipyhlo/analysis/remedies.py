@@ -61,7 +61,7 @@ def _price(before: Compilation, after: Compilation) -> str:
 
 def _compiled(compilation: Compilation, proposal: Proposal) -> Compilation | None:
     base = trials.trial(compilation)
-    seconds = sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
+    seconds = trials.compile_seconds(compilation)
     try:
         options = base.options.updated(proposal.options)
         timeout = min(options.timeout, trials.patience(seconds))

@@ -17,6 +17,11 @@ def patience(usual_seconds: float) -> float:
     return 10 + 10 * usual_seconds
 
 
+def compile_seconds(compilation: Compilation) -> float:
+    """Of the stages that have passes."""
+    return sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
+
+
 def trial(compilation: Compilation, **changes: Any) -> Compilation:
     """It may crash or hang, so it runs in a worker wherever it can."""
     options = compilation.options

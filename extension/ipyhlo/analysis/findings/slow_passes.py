@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
-from ipyhlo.analysis import units
+from ipyhlo.analysis import trials, units
 from ipyhlo.analysis.finding import TENTH_OF_A_SECOND, Finding, Proposal, switching_off
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir import hlo
@@ -43,12 +43,10 @@ def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Find
                 source,
                 weight=seconds / TENTH_OF_A_SECOND,
             )
-            proposal = Proposal(finding, switching_off(compilation, slowest), "the compile", _seconds, units.duration)
+            proposal = Proposal(
+                finding, switching_off(compilation, slowest), "the compile", trials.compile_seconds, units.duration
+            )
             yield proposal if folds or slowest.id.stage == STABLEHLO.name else finding
-
-
-def _seconds(compilation: Compilation) -> float:
-    return sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
 
 
 def _source_of_largest_removed(step: Node) -> Source | None:
