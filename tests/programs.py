@@ -17,17 +17,17 @@ from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ipyhlo.compilation import Compilation
+from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.options.entries import ENTRIES
 from ipyhlo.programs.tracing import cell
 from ipyhlo.run import Run, compilation_of
 from ipyhlo.stages import table
 from ipyhlo.targets import cuda_plugin
-from ipyhlo.worker import enzyme
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 IR = ROOT / "tests" / "data" / "ir"
-needs_enzyme = pytest.mark.skipif(not enzyme.is_installed(), reason="no Enzyme")
+needs_enzyme = pytest.mark.skipif(not enzyme_opt.is_installed(), reason="no Enzyme")
 XLA_SKIPS_ONE_RUN = jax.__version_info__ >= (0, 12)
 needs_one_run = pytest.mark.skipif(not XLA_SKIPS_ONE_RUN, reason="this XLA cannot skip one run of a pass")
 needs_cuda = pytest.mark.skipif(not cuda_plugin.has_compiler(), reason="no cuda extra")

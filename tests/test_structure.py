@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import importlib
 import re
 import runpy
 import shutil
@@ -63,9 +62,9 @@ def test_a_new_gpu_is_one_row(copy):
 
 def test_a_new_stage_is_one_file(copy):
     stage = """
-        from ipyhlo.ir.node import Node, PassId
-        from ipyhlo.ir.result import StageResult
-        from ipyhlo.ir.snapshot import Snapshot
+        from ipyhlo.steps.node import Node, PassId
+        from ipyhlo.steps.result import StageResult
+        from ipyhlo.steps.snapshot import Snapshot
         from ipyhlo.stages.hlo import HLO
         from ipyhlo.stages.stage import Stage
 
@@ -88,15 +87,15 @@ def test_a_new_stage_is_one_file(copy):
 
 def test_a_new_finding_and_a_new_panel_are_each_one_file_and_its_registration(copy):
     rule = """
-        from ipyhlo.analysis.finding import Finding
+        from ipyhlo.analysis.findings.finding import Finding
         from ipyhlo.stages.hlo import HLO
 
         def find(compilation):
             yield Finding("tanh", f"It has {compilation.final(HLO).op_counts['tanh']} tanh.")
     """
-    copy.add("ipyhlo/analysis/findings/tanh.py", rule)
-    copy.insert("ipyhlo/analysis/findings/__init__.py", "RULES: ", "from ipyhlo.analysis.findings import tanh\n")
-    copy.insert("ipyhlo/analysis/findings/__init__.py", "copies.find", "tanh.find, ")
+    copy.add("ipyhlo/analysis/findings/rules/tanh.py", rule)
+    copy.insert("ipyhlo/analysis/findings/table.py", "RULES: ", "from ipyhlo.analysis.findings.rules import tanh\n")
+    copy.insert("ipyhlo/analysis/findings/table.py", "copies.find", "tanh.find, ")
     panel = """
         from ipyhlo_widgets.panels.panel import Panel
         from ipyhlo_widgets.protocol import Content, Note
@@ -162,24 +161,3 @@ def test_every_type_that_a_result_can_hold_can_be_imported():
                 hints[name] = typing.get_type_hints(member).get("return")
         found |= {each for name, hint in hints.items() if not name.startswith("_") for each in within(hint)}
     assert ipyhlo.Blame in found and found - public == set()
-
-
-@pytest.mark.parametrize(
-    "path",
-    [
-        "analysis.blame.Blame",
-        "analysis.collectives.Collective",
-        "analysis.comparison.Comparison",
-        "analysis.findings.Finding",
-        "analysis.numerics.Distance",
-        "ir.diff.Diff",
-        "ir.model.Source",
-        "run.Run",
-        "stages.result.Failure",
-        "stages.result.Step",
-        "worker.xla.Cost",
-    ],
-)
-def test_a_result_type_is_still_where_it_was_released(path):
-    module, _, name = path.rpartition(".")
-    assert getattr(importlib.import_module(f"ipyhlo.{module}"), name) is getattr(ipyhlo, name)

@@ -8,33 +8,34 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ipyhlo import registrations
 from ipyhlo.errors import CompileError, OptionError
+from ipyhlo.jaxlib_private import registrations
 
 if TYPE_CHECKING:
-    from ipyhlo.analysis.blame import Blame
-    from ipyhlo.analysis.buffer_changes import BufferChange
-    from ipyhlo.analysis.buffers import Buffer
-    from ipyhlo.analysis.collectives import Collective, Collectives, Transfer
-    from ipyhlo.analysis.comparison import Comparison
-    from ipyhlo.analysis.findings import Finding, Findings
-    from ipyhlo.analysis.first_difference import Difference
-    from ipyhlo.analysis.first_nan import FirstNan
-    from ipyhlo.analysis.memory import Memory, Moment
-    from ipyhlo.analysis.numerics import Distance
-    from ipyhlo.analysis.profile import LineTime, OpTime, Profile
-    from ipyhlo.analysis.result_check import ResultCheck
-    from ipyhlo.analysis.rewritten import Rewrite
-    from ipyhlo.analysis.shardings import Sharding, Shardings
+    from ipyhlo.analysis.blame.blame import Blame
+    from ipyhlo.analysis.blame.rewritten import Rewrite
+    from ipyhlo.analysis.communication.collectives import Collective, Collectives, Transfer
+    from ipyhlo.analysis.communication.shardings import Sharding, Shardings
+    from ipyhlo.analysis.compare.buffer_changes import BufferChange
+    from ipyhlo.analysis.compare.comparison import Comparison
+    from ipyhlo.analysis.findings.finding import Finding, Findings
+    from ipyhlo.analysis.memory.buffers import Buffer
+    from ipyhlo.analysis.memory.peak import Memory, Moment
+    from ipyhlo.analysis.nan.first_nan import FirstNan
+    from ipyhlo.analysis.numerics.distances import Distance
+    from ipyhlo.analysis.numerics.first_difference import Difference
+    from ipyhlo.analysis.numerics.result_check import ResultCheck
+    from ipyhlo.analysis.time.profile import LineTime, Profile
+    from ipyhlo.analysis.time.roofline import OpTime
     from ipyhlo.api import code_hlo, code_ir, code_jaxpr, code_llvm, code_mhlo, code_native, code_xla, compare
     from ipyhlo.capturing.compiles import Compile, Compiles, capture
-    from ipyhlo.ir.diff import Diff
+    from ipyhlo.ir.diff.diff import Diff
     from ipyhlo.ir.model import Source
-    from ipyhlo.ir.node import PassId
-    from ipyhlo.ir.result import Cost, Failure
-    from ipyhlo.ir.step import Step
     from ipyhlo.passes.registry import register_pass
     from ipyhlo.run import Reduced, Run
+    from ipyhlo.steps.node import PassId
+    from ipyhlo.steps.result import Cost, Failure
+    from ipyhlo.steps.step import Step
 
 __all__ = [
     "Blame",
@@ -82,37 +83,37 @@ __all__ = [
     "register_pass",
 ]
 _HOMES = {  # of what is not in api
-    "Blame": "analysis.blame",
-    "Buffer": "analysis.buffers",
-    "BufferChange": "analysis.buffer_changes",
-    "Collective": "analysis.collectives",
-    "Collectives": "analysis.collectives",
-    "Comparison": "analysis.comparison",
+    "Blame": "analysis.blame.blame",
+    "Buffer": "analysis.memory.buffers",
+    "BufferChange": "analysis.compare.buffer_changes",
+    "Collective": "analysis.communication.collectives",
+    "Collectives": "analysis.communication.collectives",
+    "Comparison": "analysis.compare.comparison",
     "Compile": "capturing.compiles",
     "Compiles": "capturing.compiles",
-    "Cost": "ir.result",
-    "Diff": "ir.diff",
-    "Difference": "analysis.first_difference",
-    "Distance": "analysis.numerics",
-    "Failure": "ir.result",
-    "Finding": "analysis.findings",
-    "Findings": "analysis.findings",
-    "FirstNan": "analysis.first_nan",
-    "LineTime": "analysis.profile",
-    "Memory": "analysis.memory",
-    "Moment": "analysis.memory",
-    "OpTime": "analysis.profile",
-    "PassId": "ir.node",
-    "Profile": "analysis.profile",
+    "Cost": "steps.result",
+    "Diff": "ir.diff.diff",
+    "Difference": "analysis.numerics.first_difference",
+    "Distance": "analysis.numerics.distances",
+    "Failure": "steps.result",
+    "Finding": "analysis.findings.table",
+    "Findings": "analysis.findings.table",
+    "FirstNan": "analysis.nan.first_nan",
+    "LineTime": "analysis.time.profile",
+    "Memory": "analysis.memory.peak",
+    "Moment": "analysis.memory.peak",
+    "OpTime": "analysis.time.profile",
+    "PassId": "steps.node",
+    "Profile": "analysis.time.profile",
     "Reduced": "run",
-    "ResultCheck": "analysis.result_check",
-    "Rewrite": "analysis.rewritten",
+    "ResultCheck": "analysis.numerics.result_check",
+    "Rewrite": "analysis.blame.rewritten",
     "Run": "run",
-    "Sharding": "analysis.shardings",
-    "Shardings": "analysis.shardings",
+    "Sharding": "analysis.communication.shardings",
+    "Shardings": "analysis.communication.shardings",
     "Source": "ir.model",
-    "Step": "ir.step",
-    "Transfer": "analysis.collectives",
+    "Step": "steps.step",
+    "Transfer": "analysis.communication.collectives",
     "capture": "capturing.compiles",
     "register_pass": "passes.registry",
 }

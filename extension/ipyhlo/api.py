@@ -18,7 +18,7 @@ from ipyhlo.targets import cuda_plugin
 from ipyhlo.worker import client
 
 if TYPE_CHECKING:
-    from ipyhlo.analysis.comparison import Comparison
+    from ipyhlo.analysis.compare.comparison import Comparison
     from ipyhlo.capturing.compiles import Compile, Compiles
     from ipyhlo.run import Run
 
@@ -128,7 +128,7 @@ def compare(a: Run | Compile | str | os.PathLike[str], b: Run | Compile | str | 
 
     Each of `a` and `b` is a run, a record of a capture, or the path of anything that code_ir opens.
     """
-    from ipyhlo.analysis.comparison import Comparison
+    from ipyhlo.analysis.compare.comparison import Comparison
     from ipyhlo.run import compilation_of
 
     return Comparison(compilation_of(_as_run(a)), compilation_of(_as_run(b)))

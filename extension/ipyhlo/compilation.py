@@ -9,24 +9,24 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ipyhlo import activity, validation
+from ipyhlo import activity
 from ipyhlo.errors import CompileError, TimedOut
 from ipyhlo.escaping import harmless
-from ipyhlo.ir.node import Node
-from ipyhlo.ir.result import Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.ir.step import Step
 from ipyhlo.options.entries import Entry
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import Plan
 from ipyhlo.passes.registry import UserPasses
 from ipyhlo.programs.program import Lowering, Program
 from ipyhlo.programs.supplied.hlo_text import HloAsItIs
-from ipyhlo.stages import table
+from ipyhlo.stages import table, validation
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.result import Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.steps.step import Step
+from ipyhlo.stored.versions import versions
 from ipyhlo.targets.target import Target
-from ipyhlo.versions import versions
 
 T = TypeVar("T")
 

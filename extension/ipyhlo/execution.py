@@ -16,11 +16,11 @@ from ipyhlo.jax_private import runtime
 from ipyhlo.programs.program import Program
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value
+from ipyhlo.runtime import running
+from ipyhlo.runtime.job import Job
+from ipyhlo.runtime.running import Executed
 from ipyhlo.stages.hlo import HLO, job_of
-from ipyhlo.worker import running
-from ipyhlo.worker.job import Job
 from ipyhlo.worker.process import Stopped
-from ipyhlo.worker.running import Executed
 from ipyhlo.xla import jobs
 
 T = TypeVar("T")

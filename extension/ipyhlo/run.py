@@ -15,13 +15,13 @@ from ipyhlo import display, files
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError, briefly_interrupted
 from ipyhlo.escaping import harmless, printable
-from ipyhlo.ir.result import Cost, Failure
-from ipyhlo.ir.step import Step
 from ipyhlo.options.table import canonical
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.stages.stage import Stage
+from ipyhlo.steps.result import Cost, Failure
+from ipyhlo.steps.step import Step
 
 if TYPE_CHECKING:
     from ipyhlo.analysis.reducing.reduction import Reduction
@@ -123,7 +123,7 @@ class Run:
     @briefly_interrupted
     def find(self, op: str) -> list[Step]:
         """The steps, in stablehlo and hlo, that change how many such ops there are."""
-        from ipyhlo.analysis import search
+        from ipyhlo.analysis.attribution import search
 
         return list(map(self._compilation.step, search.find(self._compilation, op)))
 
@@ -131,7 +131,7 @@ class Run:
     @briefly_interrupted
     def collectives(self) -> ipyhlo.Collectives:
         """The communication in the compiled program."""
-        from ipyhlo.analysis.collectives import collectives
+        from ipyhlo.analysis.communication.collectives import collectives
 
         return collectives(self._compilation)
 
@@ -139,14 +139,14 @@ class Run:
     @briefly_interrupted
     def shardings(self) -> ipyhlo.Shardings:
         """The PartitionSpec of every value, as it was given or propagated."""
-        from ipyhlo.analysis.shardings import shardings
+        from ipyhlo.analysis.communication.shardings import shardings
 
         return shardings(self._compilation)
 
     @briefly_interrupted
     def memory(self) -> ipyhlo.Memory:
         """The peak on one device, and the buffers that are live at it. It needs no values and no device."""
-        from ipyhlo.analysis.memory import memory
+        from ipyhlo.analysis.memory.peak import memory
 
         with display.progress():
             return memory(self._compilation)
@@ -154,7 +154,7 @@ class Run:
     @briefly_interrupted
     def profile(self) -> ipyhlo.Profile:
         """The time of each op and line. The program is run, on copies, if it can be; otherwise this is an estimate."""
-        from ipyhlo.analysis.profile import profile
+        from ipyhlo.analysis.time.profile import profile
 
         with display.progress():
             return profile(self._compilation)
@@ -163,7 +163,7 @@ class Run:
     @briefly_interrupted
     def findings(self) -> ipyhlo.Findings:
         """What is worth a look, the weightiest first. A clean program has none."""
-        from ipyhlo.analysis.findings import findings
+        from ipyhlo.analysis.findings.table import findings
 
         with display.progress():
             return findings(self._compilation)
@@ -172,7 +172,7 @@ class Run:
     @briefly_interrupted
     def cost(self) -> Cost:
         """XLA's figures for FLOPs, bytes accessed and memory, and the totals with loops multiplied out."""
-        from ipyhlo.analysis.cost import cost
+        from ipyhlo.analysis.time.cost import cost
 
         return cost(self._compilation)
 
@@ -186,7 +186,7 @@ class Run:
     @briefly_interrupted
     def check_result(self) -> ipyhlo.ResultCheck:
         """Whether the MLIR passes changed the result. Unlike `findings`, this runs the program whatever it costs."""
-        from ipyhlo.analysis.findings import changed_result
+        from ipyhlo.analysis.findings.rules import changed_result
 
         with display.progress():
             return changed_result.check(self._compilation, asked=True)
@@ -197,7 +197,7 @@ class Run:
 
         IR is compared with a compile with the fewest passes, on these arguments or on made-up ones.
         """
-        from ipyhlo.analysis.blame import blame
+        from ipyhlo.analysis.blame.blame import blame
 
         with display.progress():
             return blame(self._compilation, arguments)
@@ -205,7 +205,7 @@ class Run:
     @briefly_interrupted
     def first_nan(self) -> ipyhlo.FirstNan | None:
         """The op that made the NaN, or else the infinity, which reaches the result. None if the result is finite."""
-        from ipyhlo.analysis.first_nan import first_nan
+        from ipyhlo.analysis.nan.first_nan import first_nan
 
         with display.progress():
             return first_nan(self._compilation)

@@ -10,22 +10,23 @@ from typing import Any
 from ipyhlo import targets
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.pipeline import Pass
-from ipyhlo.ir.result import StageResult
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.options.entries import ENTRIES, Entry
 from ipyhlo.options.table import Options, canonical, effect_of
 from ipyhlo.passes import pipelines
 from ipyhlo.passes.plan import Plan
-from ipyhlo.programs import foreign_flags, kept, settings
+from ipyhlo.programs import kept, settings
+from ipyhlo.programs.dumps import foreign_flags
 from ipyhlo.programs.kept import KeptProgram
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.stages.stage import Stage
+from ipyhlo.steps.result import StageResult
 from ipyhlo.stored import archive, schema, sources, steps
+from ipyhlo.stored.versions import versions
 from ipyhlo.targets.described import described
 from ipyhlo.targets.target import Target
-from ipyhlo.versions import versions
 
 _OF_THE_READER = ("isolate", "max_ops")  # a file from someone else must not take the kernel's guards away
 _OF_THE_SOURCE = ("module", "shapes")  # they chose the program, which is all that is stored

@@ -119,11 +119,11 @@ def _present(shell: Any, run: Run | Compiles, parsed: line.Line) -> None:
 
 def _say_once_if_enzyme_is_missing(options: Options) -> None:
     global _has_spoken_of_enzyme
-    from ipyhlo.worker import enzyme
+    from ipyhlo.mlir.enzyme import enzyme_opt
 
-    if options.optimize is True and not _has_spoken_of_enzyme and not enzyme.is_installed():
+    if options.optimize is True and not _has_spoken_of_enzyme and not enzyme_opt.is_installed():
         _has_spoken_of_enzyme = True
-        print(f"optimize=true runs only the basic passes here. {enzyme.NOT_INSTALLED}", file=sys.stderr)
+        print(f"optimize=true runs only the basic passes here. {enzyme_opt.NOT_INSTALLED}", file=sys.stderr)
 
 
 def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | None) -> Run:

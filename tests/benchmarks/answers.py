@@ -9,7 +9,7 @@ from in_kernel import timed
 
 import gpt2
 import ipyhlo
-from ipyhlo.analysis import findings
+from ipyhlo.analysis.findings import table
 from ipyhlo.run import compilation_of
 from ipyhlo.worker import client
 from programs import python
@@ -17,7 +17,7 @@ from programs import python
 QUESTIONS = {
     "memory()": lambda run: run.memory().summary,
     "collectives": lambda run: run.collectives.summary,
-    "findings without trials": lambda run: findings.untried(compilation_of(run)),
+    "findings without trials": lambda run: table.untried(compilation_of(run)),
 }
 
 

@@ -22,9 +22,12 @@ from jaxlib import _hlo
 import gpt2
 import ipyhlo
 from asking import Reader
-from ipyhlo.ir import hlo_sources, snapshot
-from ipyhlo.ir.result import results
-from ipyhlo.worker import client, enzyme, mlir, rewrites
+from ipyhlo.ir.hlo import metadata
+from ipyhlo.mlir import pass_manager, pattern_search
+from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.steps import snapshot
+from ipyhlo.steps.result import results
+from ipyhlo.worker import client
 from ipyhlo.xla import kernels
 from programs import python
 
@@ -44,7 +47,7 @@ def timed(function):
 def forget():
     results.clear()
     snapshot._listings.clear()
-    hlo_sources._frames.cache_clear()
+    metadata._frames.cache_clear()
 
 
 def best(repeats, *functions):
@@ -55,15 +58,15 @@ def best(repeats, *functions):
 
 def in_one_go(lowered, passes):
     """The same passes in this process, printing nothing between them except to cross to Enzyme."""
-    module = mlir.parse(lowered.as_text(debug_info=True))
-    with module.context, mlir.ir.Location.unknown():
+    module = pass_manager.parse(lowered.as_text(debug_info=True))
+    with module.context, pass_manager.ir.Location.unknown():
         for step in passes:
             if step.engine == "patterns":
-                module, _ = enzyme.Input(step, module).run(step)
+                module, _ = enzyme_opt.Input(step, module).run(step)
                 continue
             if step.name == "inline":
-                mlir.inliner.inline_calls(module)
-            mlir.PassManager.parse(f"builtin.module({step})").run(module.operation)
+                pass_manager.inliner.inline_calls(module)
+            pass_manager.PassManager.parse(f"builtin.module({step})").run(module.operation)
     return str(module)
 
 
@@ -243,7 +246,7 @@ def on_small_programs():
     run = ipyhlo.code_hlo(twenty_ops)(jnp.ones((3, 4)), jnp.ones((3, 4)))
     for listed, step in zip(run._compilation.plan.listed, run.steps()):
         if listed.engine == "patterns":
-            _, runs = client.MLIR.call(run._compilation.options.limits, rewrites.find, listed, step._node.before)
+            _, runs = client.MLIR.call(run._compilation.options.limits, pattern_search.find, listed, step._node.before)
             yield "rewrites() on 20 ops: runs of the pass / one", runs, 1, 200
 
     shell = InteractiveShell.instance()

@@ -17,7 +17,7 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 import jax
 
 from fuzz import documented, oracle
-from ipyhlo.worker import enzyme
+from ipyhlo.mlir.enzyme import enzyme_opt
 
 MOST_FAILING = 0.005
 BATCH = 250
@@ -54,8 +54,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--sharded", action="store_true", help="over two devices")
     given = parser.parse_args()
-    if not enzyme.is_installed():
-        return enzyme.NOT_INSTALLED
+    if not enzyme_opt.is_installed():
+        return enzyme_opt.NOT_INSTALLED
 
     seeds = range(given.first_seed, given.first_seed + given.programs)
     print(f"{len(seeds):,} programs from seed {seeds.start}, on jax {jax.__version__}", flush=True)

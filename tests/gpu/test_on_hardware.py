@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ipyhlo
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets.cuda import CARDS, peaks_of
 from programs import assert_same
 

@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 import ipyhlo
-from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.run import compilation_of
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.llvm import LLVM

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.stages import table

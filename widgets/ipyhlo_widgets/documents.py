@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ipyhlo.ir import graph, loops
-from ipyhlo.ir.alignment import Alignment
+from ipyhlo.ir import loops
+from ipyhlo.ir.diff.alignment import Alignment
+from ipyhlo.ir.graph import drawing, layout
 from ipyhlo.ir.model import Listing
 from ipyhlo.ir.source_files import ShortPaths
 from ipyhlo.options.limits import Limits
-from ipyhlo.worker import client, layout
+from ipyhlo.worker import client
 from ipyhlo_widgets import glossary, protocol
 from ipyhlo_widgets.session import Session
 from ipyhlo_widgets.sources import Sources
@@ -98,11 +99,11 @@ def _side_by_side(found: Alignment, question: protocol.GetDiff) -> protocol.Diff
     )
 
 
-def graph_for(session: Session, question: protocol.GetGraph) -> graph.Graph:
+def graph_for(session: Session, question: protocol.GetGraph) -> drawing.Graph:
     found = session.alignment(question.before, question.after)
-    return graph.build(found, question.focus, question.opened, question.flipped)
+    return drawing.build(found, question.focus, question.opened, question.flipped)
 
 
-def laid_out(session: Session, built: graph.Graph) -> protocol.Drawing:
+def laid_out(session: Session, built: drawing.Graph) -> protocol.Drawing:
     limits = Limits(session.base.options.isolate, _LAYOUT_SECONDS)
     return protocol.Drawing(client.MLIR.call(limits, layout.svg, built.dot), built.note, built.interest)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ipyhlo import validation
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.node import PassId
 from ipyhlo.options import reading
 from ipyhlo.options.exclusions import MLIR, XLA, Exclusion
 from ipyhlo.options.spelling import spelling
 from ipyhlo.options.table import TABLE, Options
-from ipyhlo.stages import table
+from ipyhlo.stages import table, validation
+from ipyhlo.steps.node import PassId
 from ipyhlo.xla import probe
 from ipyhlo_widgets.protocol import Edit, SetFlags, SetOption, SwitchPass, Undo
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis import search
+from ipyhlo.analysis.attribution import search
 from ipyhlo_widgets import machine_glossary
 
 _OPS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.capturing.compiles import Compiles, listing_of
 from ipyhlo.compilation import Compilation
 from ipyhlo.escaping import harmless

@@ -8,7 +8,7 @@ import jax
 
 from ipyhlo import targets
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir import pipeline
+from ipyhlo.mlir import pipeline
 from ipyhlo.options.exclusions import XLA, Exclusion
 from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import TABLE, Options, effect_of

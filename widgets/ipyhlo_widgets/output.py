@@ -10,7 +10,7 @@ from IPython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from ipyhlo import activity
-from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.capturing.compiles import Compiles, listing_of
 from ipyhlo.compilation import Compilation
 from ipyhlo.stages import table

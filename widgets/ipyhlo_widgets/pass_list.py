@@ -7,13 +7,13 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from ipyhlo.analysis import search
+from ipyhlo.analysis.attribution import search
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.node import Node
-from ipyhlo.ir.result import StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.spelling import quoted
 from ipyhlo.stages.stage import Stage
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.result import StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo_widgets import edits, explanations, places
 from ipyhlo_widgets.protocol import Counts, OpHistory, Row, Switch
 from ipyhlo_widgets.session import Session

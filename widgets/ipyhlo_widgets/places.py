@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import StageResult
 from ipyhlo.stages.hlo import HLO
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import StageResult
 from ipyhlo_widgets.protocol import Place
 
 INPUT, RESULT = "Input#0", "Result#0"

@@ -9,8 +9,8 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
-from ipyhlo.cache import Cache
-from ipyhlo.ir import graph
+from ipyhlo.ir.graph import drawing as graph
+from ipyhlo.steps.cache import Cache
 from ipyhlo_widgets import documents, protocol
 from ipyhlo_widgets.session import Session
 

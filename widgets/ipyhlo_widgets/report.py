@@ -18,7 +18,7 @@ import msgspec
 from ipyhlo import activity, files
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.ir import graph
+from ipyhlo.ir.graph import drawing
 from ipyhlo.stages.stage import Stage
 from ipyhlo_widgets import answers, documents, panels, protocol, static_view, views
 from ipyhlo_widgets.archive import Archive
@@ -111,7 +111,7 @@ class _Answers:
 
     def __init__(self, session: Session, archive: Archive, contents: Contents) -> None:
         self._session, self.archive, self._contents = session, archive, contents
-        self._layouts: dict[graph.Graph, Future[protocol.Drawing]] = {}
+        self._layouts: dict[drawing.Graph, Future[protocol.Drawing]] = {}
         self._asked: set[str] = set()
         self._drawings: dict[str, tuple[protocol.GetGraph, Future[protocol.Drawing]]] = {}
         self._helper, self._watcher = ThreadPoolExecutor(1), activity.Watcher(lambda _: None)
@@ -207,8 +207,8 @@ class _Answers:
             self._drawings[repr(question)] = question, self._layouts[built]
 
     def add_drawings(self) -> None:
-        for question, drawing in self._drawings.values():
-            while wait([drawing], activity.POLL_SECONDS).not_done:
+        for question, pending in self._drawings.values():
+            while wait([pending], activity.POLL_SECONDS).not_done:
                 activity.report("Writing the report: graphs")
             with contextlib.suppress(CompileError):
-                self.archive.add(question, drawing.result())
+                self.archive.add(question, pending.result())

@@ -6,14 +6,14 @@ import hashlib
 import threading
 import weakref
 
-from ipyhlo.cache import Cache
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.alignment import Alignment, Counts
+from ipyhlo.ir.diff.alignment import Alignment, Counts
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.spelling import spelling
 from ipyhlo.options.table import TABLE, Options
+from ipyhlo.steps.cache import Cache
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo_widgets.protocol import Overrides
 
 # A step's graph is asked for after its diff and those of the next two. Each holds two listings, so few are kept.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ipyhlo.analysis import findings, profile
 from ipyhlo.analysis.answer import Answer
-from ipyhlo.analysis.collectives import collectives
-from ipyhlo.analysis.memory import memory
-from ipyhlo.analysis.shardings import shardings
+from ipyhlo.analysis.communication.collectives import collectives
+from ipyhlo.analysis.communication.shardings import shardings
+from ipyhlo.analysis.findings import table
+from ipyhlo.analysis.memory.peak import memory
+from ipyhlo.analysis.time import profile
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import Cancelled
 from ipyhlo.stages.hlo import HLO
@@ -16,7 +17,7 @@ from ipyhlo.stages.stage import Stage
 
 _MOST_BYTES = 10_000_000  # of final HLO; with more, they would hold the kernel up for seconds
 _QUESTIONS: dict[str, Callable[[Compilation], Answer]] = {
-    "Findings": findings.untried,
+    "Findings": table.untried,
     "Memory": memory,
     "Time": profile.without_running,
     "Collectives": collectives,

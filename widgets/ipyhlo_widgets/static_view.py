@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 from html import escape
 
-from ipyhlo.analysis.comparison import Comparison
+from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.alignment import Alignment
-from ipyhlo.ir.node import Node
-from ipyhlo.ir.result import StageResult
+from ipyhlo.ir.diff.alignment import Alignment
 from ipyhlo.ir.source_files import ShortPaths
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.result import StageResult
 from ipyhlo_widgets import explanations, notices, pass_list, static_answers
 
 _MOST_STEPS = 80

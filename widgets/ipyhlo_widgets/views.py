@@ -6,15 +6,15 @@ import msgspec
 
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import did_you_mean
-from ipyhlo.ir import pipeline
 from ipyhlo.ir.source_files import ShortPaths, under_home
+from ipyhlo.mlir import pipeline
+from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.options.spelling import spelling, spelt_out
 from ipyhlo.options.table import TABLE
 from ipyhlo.passes import plan
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
-from ipyhlo.worker import enzyme
 from ipyhlo_widgets import documents, edits, notices, panels, pass_list, places, protocol
 from ipyhlo_widgets.pass_list import PassList
 from ipyhlo_widgets.protocol import Row, View
@@ -41,7 +41,7 @@ def about(session: Session, is_live: bool = True) -> protocol.About:
         session.base.opening_stage.name,
         controls,
         [panel.tab for panel in panels.offered(program, is_live)],
-        "" if enzyme.is_installed() else enzyme.NOT_INSTALLED,
+        "" if enzyme_opt.is_installed() else enzyme_opt.NOT_INSTALLED,
         is_read_only,
         session.compared_with is not None,
     )

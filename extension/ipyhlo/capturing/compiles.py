@@ -18,7 +18,7 @@ from ipyhlo.capturing.ledger import Ledger
 from ipyhlo.errors import CompileError, OptionError, briefly_interrupted, did_you_mean
 from ipyhlo.escaping import printable
 from ipyhlo.ir.model import Source, source_at
-from ipyhlo.ir.result import Failure
+from ipyhlo.steps.result import Failure
 from ipyhlo.stored import archive, schema, sources
 
 if TYPE_CHECKING:

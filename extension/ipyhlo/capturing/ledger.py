@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 import threading
 
-from ipyhlo.analysis import call_changes
-from ipyhlo.cache import Cache
-from ipyhlo.call_facts import Facts
+from ipyhlo.analysis.compare import call_changes
+from ipyhlo.steps.cache import Cache
 from ipyhlo.stored import archive, schema
+from ipyhlo.stored.call_facts import Facts
 
 MOST_BYTES = 256 << 20  # of compressed modules, with what goes with them
 MOST_COMPILES = 10_000

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from ipyhlo.call_facts import Facts
     from ipyhlo.stored import schema
+    from ipyhlo.stored.call_facts import Facts
 
 
 class Listener(Protocol):

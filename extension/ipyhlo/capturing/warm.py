@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ipyhlo.analysis import call_changes
-from ipyhlo.call_facts import Facts
+from ipyhlo.analysis.compare import call_changes
 from ipyhlo.jax_private.compiles import Trace
 from ipyhlo.programs import describing
+from ipyhlo.stored.call_facts import Facts
 
 _WARM = "It was compiled before the capture began."
 _UNSEEN = "What has changed since is out of sight: it may be a static value, the tree structure, or a placement."

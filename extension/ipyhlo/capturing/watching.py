@@ -16,12 +16,10 @@ from typing import Any
 import jax
 import msgspec
 
-from ipyhlo.call_facts import Facts, spelt
 from ipyhlo.capturing import callers, warm
 from ipyhlo.capturing.listening import Listener
 from ipyhlo.errors import PACKAGE_FOLDER
 from ipyhlo.ir import mlir
-from ipyhlo.ir.blob import LateBlob
 from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.ir.source_files import is_users
 from ipyhlo.jax_private import compiles, registries
@@ -30,8 +28,10 @@ from ipyhlo.options.exclusions import MLIR
 from ipyhlo.programs import kept
 from ipyhlo.programs.program import lowering_of
 from ipyhlo.programs.values import Value, digest_of
+from ipyhlo.steps.blob import LateBlob
 from ipyhlo.stored import schema
-from ipyhlo.versions import versions
+from ipyhlo.stored.call_facts import Facts, spelt
+from ipyhlo.stored.versions import versions
 
 _LONGEST_FAILURE = 2_000
 _MOST_CALLERS = 8

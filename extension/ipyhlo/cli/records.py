@@ -6,7 +6,7 @@ from typing import Any
 
 from ipyhlo.capturing.compiles import Compile, Compiles
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.result import Failure
+from ipyhlo.steps.result import Failure
 
 
 def of(value: object, *names: str) -> dict[str, Any]:

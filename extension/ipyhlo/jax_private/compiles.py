@@ -23,7 +23,7 @@ from jax._src.interpreters import partial_eval as pe
 from jax._src.interpreters import pxla
 
 from ipyhlo.jax_private import config, staging
-from ipyhlo.jaxlib_private import printed
+from ipyhlo.jaxlib_private.bindings import printed
 
 JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 OF_JITS_CALL = ("cache_miss", "reraise_with_filtered_traceback")  # the frames between its caller and its work

@@ -13,8 +13,8 @@ import jax
 from jax._src import custom_partitioning, xla_bridge
 from jax._src.lib import xla_client
 
-from ipyhlo import jaxlib_private, registrations
-from ipyhlo.registrations import HloPass
+from ipyhlo.jaxlib_private import bindings, registrations
+from ipyhlo.jaxlib_private.registrations import HloPass
 
 Device = xla_client.Device
 _TINY = b"module @ipyhlo_looks_for_passes { func.func @main() { return } }"
@@ -60,17 +60,17 @@ def _called_by_a_compile(device: Any) -> list[types.CodeType]:
     called = []
 
     def note(frame: types.FrameType, event: str, _: object) -> None:
-        if event == "call" and frame.f_back and frame.f_back.f_code is jaxlib_private.compile_module.__code__:
+        if event == "call" and frame.f_back and frame.f_back.f_code is bindings.compile_module.__code__:
             given = inspect.getargvalues(frame)
             values = (*map(given.locals.get, given.args), *given.locals.get(given.varargs or "", ()))
             if any(type(value) is bytes for value in values):
                 called.append(frame.f_code)
 
-    module, options = jaxlib_private.parsed(_TINY), xla_client.CompileOptions()
+    module, options = bindings.parsed(_TINY), xla_client.CompileOptions()
     options.env_option_overrides = [("xla_dump_hlo_module_re", "^$")]
     sys.setprofile(note)
     with contextlib.suppress(jax.errors.JaxRuntimeError):  # a pass may refuse a module that it does not expect
-        jaxlib_private.compile_module(module, [device], options)
+        bindings.compile_module(module, [device], options)
     sys.setprofile(None)
     return called
 

@@ -15,7 +15,7 @@ from jax._src.lax import lax
 from jax._src.lib import _jax
 
 from ipyhlo.jax_private.jaxprs import open_jaxpr
-from ipyhlo.jaxlib_private import printed
+from ipyhlo.jaxlib_private.bindings import printed
 
 
 def is_jitted(function: object) -> bool:

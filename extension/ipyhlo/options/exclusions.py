@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ipyhlo.errors import OptionError
-from ipyhlo.ir.node import PassId
+from ipyhlo.steps.node import PassId
 
 MLIR, XLA = "stablehlo", "hlo"  # the stages whose passes can be switched off
 _STAGES = {"": "", XLA: XLA, "xla": XLA, MLIR: MLIR, "mlir": MLIR, "enzyme": MLIR}

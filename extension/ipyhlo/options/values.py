@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 
-from ipyhlo.ir.node import PassId
+from ipyhlo.steps.node import PassId
 
 _TRUTH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 # Its `:canonicalize` is the pass of that name.

@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 
 from ipyhlo.errors import OptionError, did_you_mean
-from ipyhlo.ir.pipeline import Pass, pattern_name
+from ipyhlo.mlir.pipeline import Pass, pattern_name
 from ipyhlo.options.exclusions import MLIR, XLA, Exclusion
 from ipyhlo.options.table import Options
 from ipyhlo.passes import plan
 from ipyhlo.passes.plan import Plan
 from ipyhlo.passes.registry import UserPasses
-from ipyhlo.worker.job import steady_name
+from ipyhlo.runtime.job import steady_name
 
 # Gives ever costlier sets of XLA's names. It is told the name wanted, and may stop early if that is surely a typo.
 XlaNames = Callable[[str], Iterable[Iterable[str]]]

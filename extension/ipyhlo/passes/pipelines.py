@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.pipeline import PATTERN_PASS
+from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.mlir.halos import exchange
+from ipyhlo.mlir.pipeline import PATTERN_PASS
 from ipyhlo.options.table import Options
-from ipyhlo.worker import enzyme, halos
+from ipyhlo.steps.blob import Blob
 
 # Rolls and wraps are hidden from optimize-communication, because Enzyme's pads can add all-gathers to them. A slice
 # update is turned back from a concatenate for the same reason.
@@ -54,7 +55,7 @@ class Traits:
 def optimizer(options: Options) -> str:
     """none, basic, enzyme or custom."""
     if isinstance(options.optimize, bool):
-        return ("enzyme" if enzyme.is_installed() else "basic") if options.optimize else "none"
+        return ("enzyme" if enzyme_opt.is_installed() else "basic") if options.optimize else "none"
     return options.optimize if options.optimize in ("basic", "enzyme") else "custom"
 
 
@@ -92,7 +93,7 @@ def later(options: Options, traits: Callable[[], Traits], to_mhlo: bool) -> Iter
     if propagates and traits().is_sharded:
         yield "sdy-propagation-pipeline"
     if rewrites and traits().is_sharded:
-        yield f"enzyme-recognize-comms,optimize-communication{{{COMMUNICATION}}},enzyme-lower-comms,{halos.NAME}"
+        yield f"enzyme-recognize-comms,optimize-communication{{{COMMUNICATION}}},enzyme-lower-comms,{exchange.NAME}"
     if to_mhlo:
         if not options.legalize_chlo_to_stablehlo:
             yield "chlo-legalize-to-high-level-mhlo,chlo-legalize-to-stablehlo"

@@ -9,18 +9,20 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ipyhlo.cache import Cache
 from ipyhlo.errors import OptionError, did_you_mean
-from ipyhlo.ir import pipeline
-from ipyhlo.ir.node import PassId
-from ipyhlo.ir.pipeline import PATTERN_PASS, Pass, pattern_name
+from ipyhlo.mlir import pass_manager, pipeline
+from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.mlir.halos import exchange
+from ipyhlo.mlir.pipeline import PATTERN_PASS, Pass, pattern_name
 from ipyhlo.options.exclusions import MLIR, Exclusion
 from ipyhlo.options.table import TABLE, Options
 from ipyhlo.options.values import STAGES_OF_REACTANT
 from ipyhlo.passes import pipelines, registry, safe_patterns
 from ipyhlo.passes.pipelines import COMMUNICATION, PATTERN_SETS, Traits
 from ipyhlo.passes.registry import UserPasses
-from ipyhlo.worker import client, enzyme, halos, mlir
+from ipyhlo.steps.cache import Cache
+from ipyhlo.steps.node import PassId
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 _resolved: Cache[Pass, tuple[Pass, ...]] = Cache(limit=1_000)
@@ -95,31 +97,31 @@ def make(options: Options, user_passes: UserPasses, traits: Callable[[], Traits]
 
 
 def _require_enzyme(options: Options) -> None:
-    if enzyme.is_installed():
+    if enzyme_opt.is_installed():
         return
     asked = [name for name, value in options.differences(Options()).items() if value and name in TABLE]
     for name in asked:
         if TABLE[name].enzyme or (name == "optimize" and options.optimize in ("enzyme", *STAGES_OF_REACTANT)):
             what = f"optimize={options.optimize}" if name == "optimize" else name
-            raise OptionError(f"{what} needs Enzyme. {enzyme.NOT_INSTALLED}")
+            raise OptionError(f"{what} needs Enzyme. {enzyme_opt.NOT_INSTALLED}")
 
 
 def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pass, ...]:
     """The passes that a typed one stands for, each with its engine and nesting."""
     if typed.name in registry.REGISTERED:
         return (Pass(typed.name, engine="python", pickled=user_passes.pickled(typed.name)),)
-    if typed.name == halos.NAME:
+    if typed.name == exchange.NAME:
         return (Pass(typed.name, engine="halos"),)
     if typed.name == PATTERN_PASS or typed.name in PATTERN_SETS:
-        if not enzyme.is_installed():
-            raise OptionError(f"{typed.name} needs Enzyme. {enzyme.NOT_INSTALLED}")
+        if not enzyme_opt.is_installed():
+            raise OptionError(f"{typed.name} needs Enzyme. {enzyme_opt.NOT_INSTALLED}")
         step = Pass(typed.name, typed.settings, engine="patterns", patterns=_patterns_of(typed, options))
         if options.safe_patterns and not typed.settings:
             step = safe_patterns.applied(step, options)
         return (step,)
     if (found := _resolved.get(typed)) is None:
         try:
-            found = client.MLIR.call(options.limits.unhurried, mlir.resolve, typed, enzyme.is_installed())
+            found = client.MLIR.call(options.limits.unhurried, pass_manager.resolve, typed, enzyme_opt.is_installed())
         except Stopped as error:
             if error.how == "error":
                 raise OptionError(f"The pass {typed} is refused: {error}") from None
@@ -127,7 +129,7 @@ def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pas
         _resolved.put(typed, found)
     if not found:
         known = [*catalog(options), *TABLE["optimize"].choices, *STAGES_OF_REACTANT]
-        lacking = "" if enzyme.is_installed() else f" If it is one of Enzyme's: {enzyme.NOT_INSTALLED}"
+        lacking = "" if enzyme_opt.is_installed() else f" If it is one of Enzyme's: {enzyme_opt.NOT_INSTALLED}"
         raise OptionError(f"There is no MLIR pass {typed.name!r}.{did_you_mean(typed.name, known)}{lacking}")
     return found
 
@@ -135,7 +137,9 @@ def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pas
 def _patterns_of(typed: Pass, options: Options) -> tuple[str, ...]:
     listed = typed.settings.removeprefix("patterns=") or PATTERN_SETS.get(typed.name)
     settings = (options.no_nan, options.all_finite, options.transpose_propagate, options.reshape_propagate)
-    default = _patterns.fetch(settings, lambda: client.MLIR.call(options.limits.unhurried, enzyme.patterns, *settings))
+    default = _patterns.fetch(
+        settings, lambda: client.MLIR.call(options.limits.unhurried, enzyme_opt.patterns, *settings)
+    )
     if listed is None:
         return default
     # A bare name takes the benefit and parameters that it has by default.
@@ -144,23 +148,28 @@ def _patterns_of(typed: Pass, options: Options) -> tuple[str, ...]:
         spelt_out.get(pattern.strip(), pattern.strip()) for pattern in listed.split(";") if pattern.strip()
     )
     for name in map(pattern_name, patterns):
-        if name not in spelt_out and not client.MLIR.call(options.limits.unhurried, enzyme.has_pattern, name):
+        if name not in spelt_out and not client.MLIR.call(options.limits.unhurried, enzyme_opt.has_pattern, name):
             raise OptionError(f"Enzyme has no pattern {name!r}.{did_you_mean(name, spelt_out)}")
     return patterns
 
 
 def all_patterns(options: Options) -> tuple[str, ...]:
     """Enzyme's patterns under any of the options."""
-    if not enzyme.is_installed():
+    if not enzyme_opt.is_installed():
         return ()
-    return _patterns.fetch((), lambda: client.MLIR.call(options.limits.unhurried, enzyme.all_patterns))
+    return _patterns.fetch((), lambda: client.MLIR.call(options.limits.unhurried, enzyme_opt.all_patterns))
 
 
 def catalog(options: Options) -> list[str]:
     """The names of the MLIR passes that this install has."""
     built_in = _catalog.fetch(
-        None, lambda: client.MLIR.call(options.limits.unhurried, mlir.catalog, enzyme.is_installed())
+        None, lambda: client.MLIR.call(options.limits.unhurried, pass_manager.catalog, enzyme_opt.is_installed())
     )
     return sorted(
-        {*built_in, halos.NAME, *registry.REGISTERED, *([PATTERN_PASS, *PATTERN_SETS] if enzyme.is_installed() else [])}
+        {
+            *built_in,
+            exchange.NAME,
+            *registry.REGISTERED,
+            *([PATTERN_PASS, *PATTERN_SETS] if enzyme_opt.is_installed() else []),
+        }
     )

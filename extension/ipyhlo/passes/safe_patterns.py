@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from ipyhlo.ir.pipeline import Pass, pattern_name
+from ipyhlo.mlir.enzyme.guards import GUARDS
+from ipyhlo.mlir.pipeline import Pass, pattern_name
 from ipyhlo.options.table import Options
-from ipyhlo.worker.guards import GUARDS
 
 _WRONG = """
     abs_positive_simplify binop_const_simplify broadcast_reduce clamp_iota_const_simplify compare_ext

@@ -12,10 +12,10 @@ import jax
 import msgspec
 from jax.sharding import NamedSharding
 
-from ipyhlo.call_facts import Array, Container, Facts
 from ipyhlo.jax_private import config
 from ipyhlo.programs.statics import Statics, hidden_in
 from ipyhlo.programs.values import is_array, type_text
+from ipyhlo.stored.call_facts import Array, Container, Facts
 
 # Which leaves of an argument jit traces: all of them, only the arrays, or none, since it is static as a whole.
 Traced = Literal["all", "arrays", "none"]

@@ -12,15 +12,16 @@ import msgspec
 import numpy as np
 
 from ipyhlo.errors import CompileError, OptionError
-from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.model import Source, source_at
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.ir.source_files import is_users
+from ipyhlo.jaxlib_private.registrations import HloPass
 from ipyhlo.options.table import Options
-from ipyhlo.programs import foreign_flags, limits, settings
+from ipyhlo.programs import limits, settings
+from ipyhlo.programs.dumps import foreign_flags
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
 from ipyhlo.programs.values import Value
-from ipyhlo.registrations import HloPass
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored import archive, schema
 
 _KEYS = {"key<fry>": "threefry2x32", "key<rbg>": "rbg", "key<urbg>": "unsafe_rbg"}

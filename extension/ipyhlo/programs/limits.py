@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.blob import Blob
 from ipyhlo.jax_private import jaxprs
+from ipyhlo.mlir import sizes
 from ipyhlo.options.table import Options
-from ipyhlo.worker import client, sizes
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 _BYTES_PER_OP = 1_000

@@ -11,21 +11,23 @@ import jax
 import numpy as np
 
 from ipyhlo import targets
-from ipyhlo.call_facts import Facts
 from ipyhlo.errors import CompileError, OptionError
-from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.jax_private import config, registries, staging
+from ipyhlo.jaxlib_private.registrations import HloPass
+from ipyhlo.mlir import shape_refinement
+from ipyhlo.mlir.reading import reading
 from ipyhlo.options.exclusions import MLIR, XLA
 from ipyhlo.options.table import Options
 from ipyhlo.programs import registered
 from ipyhlo.programs.settings import Settings
 from ipyhlo.programs.values import Value, kept
-from ipyhlo.registrations import HloPass
+from ipyhlo.runtime.plugins import Plugins
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.stored.call_facts import Facts
 from ipyhlo.targets.target import Target
-from ipyhlo.worker import client, reading, shapes
-from ipyhlo.worker.plugins import Plugins
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 # Compiles a program and runs it, with these arrays in place of the traced ones.
@@ -128,7 +130,7 @@ class Program:
         if key not in self._lowerings:
             with config.restored(self.config):
                 lowering = self._lower(named.platform if named else None, key[1], options)
-                if shapes.awaits_refining(lowering.module):
+                if shape_refinement.awaits_refining(lowering.module):
                     lowering = dataclasses.replace(lowering, module=_refined(lowering.module, options))
                 plugins = registered.plugins_for(lowering.module, lowering.platform, self.hlo_passes)
             jax_config = lowering.settings.jax_config or config.for_xla(self.config)
@@ -190,7 +192,7 @@ class ReadOnly(Program):
 
 def _refined(module: Blob, options: Options) -> Blob:
     try:
-        return client.MLIR.call(options.limits.unhurried, shapes.refined, module)
+        return client.MLIR.call(options.limits.unhurried, shape_refinement.refined, module)
     except Stopped as error:
         raise CompileError(f"The program is shape-polymorphic, and {error}") from None
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import cloudpickle
 
-from ipyhlo import registrations
-from ipyhlo.ir.blob import Blob
 from ipyhlo.jax_private import config, registries
+from ipyhlo.jaxlib_private import registrations
+from ipyhlo.jaxlib_private.registrations import HloPass
 from ipyhlo.passes.registry import by_value
-from ipyhlo.registrations import HloPass
-from ipyhlo.worker.plugins import CallTarget, CallType, Plugins, loaded_at, memory_map
+from ipyhlo.runtime.plugins import CallTarget, CallType, Plugins, loaded_at, memory_map
+from ipyhlo.steps.blob import Blob
 
 _TARGET = re.compile(r'call_target_name = "([^"]+)"|custom_call @"?([^"(\s]+)')
 _KEY = re.compile(r'backend_config = "(\d+)"')

@@ -17,11 +17,11 @@ import numpy as np
 
 from ipyhlo import files
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.result import Failure
 from ipyhlo.ir.source_files import PATH_IN_PROSE
 from ipyhlo.options.table import canonical
 from ipyhlo.programs.settings import MALFORMED, Settings, as_json, from_json, plain
-from ipyhlo.versions import versions
+from ipyhlo.steps.result import Failure
+from ipyhlo.stored.versions import versions
 
 VERSION = 1
 MOST_BYTES = 256 << 20  # of all in the folder

@@ -15,9 +15,9 @@ from ipyhlo.jax_private import staging
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, Runner, lowering_of, outputs_of, undonated, unflattened
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import variables
 from ipyhlo.programs.tracing.signature import Argument, Signature
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value, is_array
 

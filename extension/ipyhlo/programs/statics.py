@@ -21,8 +21,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ipyhlo.call_facts import Static
 from ipyhlo.ir.source_files import is_users
+from ipyhlo.stored.call_facts import Static
 
 _NUMBERS = (bool, int, float, complex)
 _PLAIN = (*_NUMBERS, type(None), str, bytes)

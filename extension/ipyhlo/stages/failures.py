@@ -7,18 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ipyhlo.ir.node import Node
-from ipyhlo.ir.pipeline import Pass
-from ipyhlo.ir.result import Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.ir.source_files import under_home
+from ipyhlo.mlir import pass_manager
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.options.exclusions import MLIR, XLA
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.passes.plan import Plan, Planned, resolve
 from ipyhlo.passes.registry import UserPasses
 from ipyhlo.programs import reproducer
 from ipyhlo.stages.stage import Context
-from ipyhlo.worker import client, mlir
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.result import Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 
@@ -37,7 +38,7 @@ def in_mlir(result: StageResult, plan: Plan, options: Options) -> Recipe:
     inputs = [result.initial, *(step.after for step in result.steps)]
     last = len(result.steps)
     first = next((at for at in range(last, 0, -1) if _is_readable(inputs[at], options)), 0)
-    if first < last and mlir.UNREADABLE in result.failure.message:
+    if first < last and pass_manager.UNREADABLE in result.failure.message:
         return _after_pass(result.failure, result.steps, first, plan, options)
     failure = dataclasses.replace(result.failure, stage=MLIR)
     return Recipe(failure, inputs[first], running(plan.active[first : last + 1], options))
@@ -74,7 +75,7 @@ def _after_pass(failure: Failure, steps: Sequence[Node], at: int, plan: Plan, op
 
 def _is_readable(snapshot: Snapshot, options: Options) -> bool:
     try:
-        client.MLIR.call(options.limits.unhurried, mlir.check_readable, snapshot)
+        client.MLIR.call(options.limits.unhurried, pass_manager.check_readable, snapshot)
     except Stopped:
         return False
     return True

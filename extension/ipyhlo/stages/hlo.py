@@ -6,17 +6,17 @@ import dataclasses
 import re
 
 from ipyhlo import activity
-from ipyhlo.ir import hlo
-from ipyhlo.ir.result import Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.ir.hlo import parser
 from ipyhlo.options.exclusions import XLA
-from ipyhlo.programs.dump_folder import DumpedProgram
+from ipyhlo.programs.dumps.dump_folder import DumpedProgram
 from ipyhlo.programs.supplied.hlo_text import HloAsItIs
 from ipyhlo.programs.supplied.module import SuppliedProgram
+from ipyhlo.runtime.job import Job
 from ipyhlo.stages import failures
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.stages.stage import Context, Stage
-from ipyhlo.worker.job import Job
+from ipyhlo.steps.result import Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.xla import compiling, dumps, jobs, probe
 
 NONALLOCATING = "assert_nonallocating"  # stands as the pass of a failure that is ours, and no compiler's
@@ -103,7 +103,7 @@ def _runs_that_never_came(context: Context, result: StageResult) -> tuple[str, .
 
 def _asserting_no_allocation(context: Context, result: StageResult) -> StageResult:
     assert result.final
-    reused = hlo.aliases(result.final.abridged)
+    reused = parser.aliases(result.final.abridged)
     fresh = [str(output) for at, output in enumerate(context.program.outputs) if at not in reused]
     if not fresh:
         return result

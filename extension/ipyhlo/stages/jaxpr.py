@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.stages.stage import Context, Stage
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import StageResult
+from ipyhlo.steps.snapshot import Snapshot
 
 
 def _run(context: Context) -> StageResult:

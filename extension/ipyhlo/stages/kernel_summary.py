@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ipyhlo.errors import CompileError
-from ipyhlo.ir import flat, hlo, loops
+from ipyhlo.ir import loops, machine_code
+from ipyhlo.ir.hlo import parser
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.limits import Limits
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets import cuda_tools
 from ipyhlo.xla.kernels import Kernel
 
@@ -42,7 +43,7 @@ def _origin(sources: Sequence[Source]) -> Iterator[str]:
 
 
 def _work(code: Snapshot) -> Iterator[str]:
-    listing = flat.parse(code.language, code.text)
+    listing = machine_code.parse(code.language, code.text)
     everything = [op for op in listing.ops if op.name]
     hot = set(loops.of(listing).hot)
     ops = [op for op in everything if op.line in hot] or everything
@@ -61,7 +62,7 @@ def _vectors(language: str, lines: list[str]) -> str:
         if used:
             (count, dtype), _ = used.most_common(1)[0]
             return f"Its vectors are mostly of {count} × {dtype}."
-    elif moved := [int(found[1]) * hlo.bits(found[2]) for line in lines if (found := _PTX_VECTOR.search(line))]:
+    elif moved := [int(found[1]) * parser.bits(found[2]) for line in lines if (found := _PTX_VECTOR.search(line))]:
         return f"It loads or stores vectors of {max(moved)} bits."
     elif bits := next((bits for bits, register in _REGISTERS.items() if any(map(register.search, lines))), 0):
         return f"Its vectors have {bits} bits."

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ipyhlo import activity
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.limits import Limits
-from ipyhlo.programs.dump_folder import DumpedProgram
+from ipyhlo.programs.dumps.dump_folder import DumpedProgram
 from ipyhlo.programs.program import Program
+from ipyhlo.runtime.job import Job
 from ipyhlo.stages import hlo, kernel_summary
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Context, Stage
-from ipyhlo.worker.job import Job
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.worker.process import Stopped
 from ipyhlo.xla import kernels
 from ipyhlo.xla.kernels import Kernel

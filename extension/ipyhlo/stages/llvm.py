@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import StageResult
 from ipyhlo.options.limits import Limits
+from ipyhlo.runtime.job import Job
 from ipyhlo.stages import kernels
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Context, Stage
-from ipyhlo.worker.job import Job
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import StageResult
 from ipyhlo.xla import inside
 from ipyhlo.xla.kernels import Kernel
 

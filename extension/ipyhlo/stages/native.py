@@ -6,16 +6,16 @@ import functools
 
 from ipyhlo import activity
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.limits import Limits
+from ipyhlo.runtime.job import Job
 from ipyhlo.stages import kernel_summary, kernels
 from ipyhlo.stages.llvm import LLVM
 from ipyhlo.stages.stage import Context, Stage
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets import cuda_tools
-from ipyhlo.worker.job import Job
 from ipyhlo.xla import inside
 from ipyhlo.xla.kernels import Kernel
 

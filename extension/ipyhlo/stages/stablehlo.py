@@ -7,10 +7,8 @@ import functools
 
 from ipyhlo import activity
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.pipeline import Pass
-from ipyhlo.ir.result import Failure, StageResult, remembered, results
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.mlir import pass_manager, pattern_search
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.options.exclusions import MLIR
 from ipyhlo.options.limits import Limits
 from ipyhlo.options.table import Options
@@ -18,7 +16,10 @@ from ipyhlo.passes.plan import Plan, Planned
 from ipyhlo.stages import failures
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.stages.stage import Context, Stage
-from ipyhlo.worker import client, mlir, rewrites
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import Failure, StageResult, remembered, results
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 
@@ -29,7 +30,9 @@ def _run(context: Context) -> StageResult:
         return StageResult(failure=Failure("lowering", f"{type(error).__name__}: {error}", site="input"))
     limits = context.options.limits.unhurried
     try:
-        initial = results.fetch(module, lambda: StageResult(final=client.MLIR.call(limits, mlir.load, module))).final
+        initial = results.fetch(
+            module, lambda: StageResult(final=client.MLIR.call(limits, pass_manager.load, module))
+        ).final
     except Stopped as error:
         return StageResult(failure=Failure("reading the module", str(error), site="input"))
     assert initial
@@ -64,7 +67,7 @@ def apply(id_: PassId, step: Pass, before: Snapshot, options: Options) -> Node:
     key = (step, before, options.max_ops)
     if not (done := remembered(key, options.timeout)):
         activity.report(f"MLIR: {step.name}")
-        after, seconds = client.MLIR.call(options.limits, mlir.run, step, before, options.max_ops)
+        after, seconds = client.MLIR.call(options.limits, pass_manager.run, step, before, options.max_ops)
         # Reusing the equal snapshot keeps the op counts that it has worked out.
         done = results.put(key, StageResult(before, final=before if after == before else after, seconds=seconds))
     assert done.final
@@ -74,7 +77,7 @@ def apply(id_: PassId, step: Pass, before: Snapshot, options: Options) -> Node:
 def _rewrites(planned: Planned, outer: Node, limits: Limits) -> list[Node]:
     def search() -> StageResult:
         try:
-            found, _ = client.MLIR.call(limits.unhurried, rewrites.find, planned.step, outer.before)
+            found, _ = client.MLIR.call(limits.unhurried, pattern_search.find, planned.step, outer.before)
         except Stopped as error:
             raise CompileError(
                 f"The rewrites of this pass cannot be told apart, as rerunning it fails: {error}"

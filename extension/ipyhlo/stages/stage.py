@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ipyhlo.ir.result import StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import Plan
 from ipyhlo.programs.program import Lowering, Program
+from ipyhlo.steps.result import StageResult
+from ipyhlo.steps.snapshot import Snapshot
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import zstandard
 
 from ipyhlo import activity, files
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.blob import Blob
+from ipyhlo.steps.blob import Blob
 from ipyhlo.stored.schema import Contents, Count
 
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from ipyhlo.call_facts import Facts
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.node import Kind, PassId
-from ipyhlo.ir.result import Cost
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.node import Kind, PassId
+from ipyhlo.steps.result import Cost
+from ipyhlo.stored.call_facts import Facts
 from ipyhlo.targets.peaks import Peaks
 
 Count = Annotated[int, Meta(ge=0)]

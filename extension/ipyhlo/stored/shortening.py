@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ipyhlo.ir.blob import Blob
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.source_files import ShortPaths
+from ipyhlo.steps.blob import Blob
 from ipyhlo.stored import archive, schema
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.node import Node
-from ipyhlo.ir.result import Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.result import Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored import schema
 
 

@@ -47,9 +47,9 @@ class Cpu:
         return _FAST_MATH if fastmath else {}
 
     def devices(self, count: int, in_client: int) -> list[Any]:
-        from ipyhlo import jaxlib_private
+        from ipyhlo.jaxlib_private import bindings
 
-        return jaxlib_private.cpu_devices(in_client)[:count]
+        return bindings.cpu_devices(in_client)[:count]
 
     def machine_code(self, files: Sequence[Path]) -> dict[str, str]:
         from ipyhlo.targets import assembly  # its libraries are slow to import

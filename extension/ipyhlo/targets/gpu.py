@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from ipyhlo.ir import flat
+from ipyhlo.ir import machine_code
 from ipyhlo.targets.target import Flags
 
 _USUAL_FRACTION = 0.75
@@ -39,4 +39,4 @@ class Gpu:
 
     def machine_code(self, files: Sequence[Path]) -> dict[str, str]:
         modules = (file.read_text(errors="replace") for file in files if file.suffix == ".ptx")
-        return flat.by_function(modules, _PTX_ENTRY)
+        return machine_code.by_function(modules, _PTX_ENTRY)

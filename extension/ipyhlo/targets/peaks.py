@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ipyhlo.ir.hlo_products import Units
+from ipyhlo.ir.hlo.products import Units
 
 
 @dataclass(frozen=True)

@@ -186,13 +186,13 @@ def _call_here(function: Callable[..., T], arguments: Any) -> T:
 
 
 # MLIR has workers of its own, so that a toggle there never waits for XLA.
-MLIR = Lane("ipyhlo.worker.mlir", JAX_PLATFORMS="cpu")
-XLA = Lane("ipyhlo.worker.xla", JAX_PLATFORMS="cpu")
-ACCELERATOR = Lane("ipyhlo.worker.xla")  # for a kernel whose own backend is not the CPU
+MLIR = Lane("ipyhlo.mlir.pass_manager", JAX_PLATFORMS="cpu")
+XLA = Lane("ipyhlo.runtime.compiler", JAX_PLATFORMS="cpu")
+ACCELERATOR = Lane("ipyhlo.runtime.compiler")  # for a kernel whose own backend is not the CPU
 # LLVM takes its options once for a whole process, so the compiles in which it prints each pass have their own.
 _PRINT_PASSES = "--xla_backend_extra_options=-print-changed,-print-module-scope"
-PRINTING = Lane("ipyhlo.worker.excerpts", JAX_PLATFORMS="cpu", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
-PRINTING_ON_ACCELERATOR = Lane("ipyhlo.worker.excerpts", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
+PRINTING = Lane("ipyhlo.runtime.excerpts", JAX_PLATFORMS="cpu", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
+PRINTING_ON_ACCELERATOR = Lane("ipyhlo.runtime.excerpts", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
 LANES = (MLIR, XLA, ACCELERATOR, PRINTING, PRINTING_ON_ACCELERATOR)
 
 

@@ -10,15 +10,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ipyhlo import activity, jax_private
-from ipyhlo.ir import hlo
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import Failure, StageResult, remembered, results
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.ir.hlo import parser
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.limits import Limits
-from ipyhlo.programs import dump_files
-from ipyhlo.worker import scratch, xla
-from ipyhlo.worker.job import Job, steady_name
+from ipyhlo.programs.dumps import dump_files
+from ipyhlo.runtime import compiler
+from ipyhlo.runtime.job import Job, steady_name
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import Failure, StageResult, remembered, results
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.worker import scratch
 from ipyhlo.worker.process import Stopped
 from ipyhlo.xla import dumps, jobs, pacer, skipped
 from ipyhlo.xla.log import PassLog
@@ -51,17 +52,20 @@ class _Dumps:
     """They are compressed and deleted while XLA works on, since a large model's would fill gigabytes."""
 
     def __init__(self, folder: Path, job: Job) -> None:
-        self._folder, self._long_name = folder, xla.long_name(job.module.abridged).encode()
+        self._folder, self._long_name = folder, compiler.long_name(job.module.abridged).encode()
         self._latest: tuple[bytes, Snapshot] | None = None
 
     def snapshot(self, raw: bytes) -> Snapshot:
         return Snapshot.of(
-            "hlo", raw.replace(xla.STAND_IN_NAME.encode(), self._long_name, 1) if self._long_name else raw
+            "hlo", raw.replace(compiler.STAND_IN_NAME.encode(), self._long_name, 1) if self._long_name else raw
         )
 
     def of_dump(self, raw: bytes) -> Snapshot:
         if not self._latest or self._latest[0] != raw:  # a pipeline's first dump usually repeats the one before
-            self._latest = raw, self.snapshot(raw if jax_private.DUMPS_SORT_CONFIGS else hlo.with_sorted_configs(raw))
+            self._latest = (
+                raw,
+                self.snapshot(raw if jax_private.DUMPS_SORT_CONFIGS else parser.with_sorted_configs(raw)),
+            )
         return self._latest[1]
 
     def take(self, prefix: str, is_written: bool) -> Snapshot | None:
@@ -106,7 +110,9 @@ def _compile(
         # so the dumps must name every pass.
         passes = ".*" if limits.isolate and not every else ".+"
         try:
-            done = jobs.lane(job).call(limits, xla.compile_and_dump, job, str(folder), passes, quick, on_log=on_log)
+            done = jobs.lane(job).call(
+                limits, compiler.compile_and_dump, job, str(folder), passes, quick, on_log=on_log
+            )
             log.flush()
         except pacer.Overtaken:
             assert beside and beside.compiled

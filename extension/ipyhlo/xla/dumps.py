@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from ipyhlo.ir import hlo_buffers
-from ipyhlo.ir.node import PassId
-from ipyhlo.ir.result import Cost, Failure, StageResult
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.ir.hlo import buffer_assignment
 from ipyhlo.options.exclusions import XLA
-from ipyhlo.programs.dump_files import END, START, Dump, Module
-from ipyhlo.programs.dump_folder import NOT_DUMPED, DumpedProgram
+from ipyhlo.programs.dumps.dump_files import END, START, Dump, Module
+from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
+from ipyhlo.steps.node import PassId
+from ipyhlo.steps.result import Cost, Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.xla.steps import StepBuilder
 
 ALL_PASSES = "(all passes)"
@@ -39,7 +39,9 @@ def read(program: DumpedProgram) -> StageResult:
         last = "(executable)" if is_seen_to_the_end else NOT_DUMPED if dumps else ALL_PASSES
         result = steps.finish(texts[module.result], last)
     cost = (
-        _memory_figures(hlo_buffers.parse(program.buffers.text)) if program.buffers and program.buffers.size else Cost()
+        _memory_figures(buffer_assignment.parse(program.buffers.text))
+        if program.buffers and program.buffers.size
+        else Cost()
     )
     return dataclasses.replace(result, buffers=program.buffers, cost=cost)
 
@@ -56,10 +58,10 @@ def _unaccounted(program: DumpedProgram, dumps: list[Dump]) -> set[Dump]:
     return found
 
 
-def _memory_figures(allocations: list[hlo_buffers.Allocation]) -> Cost:
+def _memory_figures(allocations: list[buffer_assignment.Allocation]) -> Cost:
     """As XLA's CompiledMemoryStats sums them."""
 
-    def total(counts: Callable[[hlo_buffers.Allocation], bool]) -> int:
+    def total(counts: Callable[[buffer_assignment.Allocation], bool]) -> int:
         return sum(each.bytes for each in allocations if counts(each) and not each.is_on_host)
 
     return Cost(

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ipyhlo import activity
-from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError
-from ipyhlo.ir import flat, pass_logs
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.node import Kind, Node, PassId
-from ipyhlo.ir.result import CACHE_BYTES
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.ir import machine_code, pass_logs
 from ipyhlo.options.limits import Limits
-from ipyhlo.worker import client, excerpts, scratch
-from ipyhlo.worker.job import Job
+from ipyhlo.runtime import excerpts
+from ipyhlo.runtime.job import Job
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
+from ipyhlo.steps.node import Kind, Node, PassId
+from ipyhlo.steps.result import CACHE_BYTES
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.worker import client, scratch
 from ipyhlo.worker.process import Stopped
 from ipyhlo.xla import kernels
 from ipyhlo.xla.kernels import Kernel
@@ -126,16 +127,18 @@ def _chained(kernel: Kernel, name: str, alone: kernels.Texts, emitted: str, runs
     on_ir = next((at for at, run in enumerate(late) if _is_machine_ir(run)), 0) if kernel.ptx_module else 0
     for run in late[:on_ir]:
         module = to_llvm.end.text
-        spliced = run.after and module.replace(flat.function_of(module, name), flat.function_of(run.after, name))
+        spliced = run.after and module.replace(
+            machine_code.function_of(module, name), machine_code.function_of(run.after, name)
+        )
         to_llvm.add(run.name, Snapshot.of("llvm", spliced) if spliced else None, run.title)
     to_llvm.reach("(between passes)", Snapshot("llvm", alone.optimized), _BETWEEN)
     _end_at(to_llvm, Snapshot("llvm", kernel.optimized), name, kernel.name)
 
-    backend = Chain(Snapshot.of("llvm", flat.function_of(alone.optimized.text, name)), [])
+    backend = Chain(Snapshot.of("llvm", machine_code.function_of(alone.optimized.text, name)), [])
     for run in late[on_ir:]:
         language = "mir" if _is_machine_ir(run) else "llvm"
         backend.add(
-            run.name, Snapshot.of(language, flat.function_of(run.after, name)) if run.after else None, run.title
+            run.name, Snapshot.of(language, machine_code.function_of(run.after, name)) if run.after else None, run.title
         )
     backend.reach("(emit code)", Snapshot("asm", alone.machine_code), "Writes the instructions out.")
     _end_at(backend, Snapshot("asm", kernel.machine_code), name, kernel.name)
@@ -165,5 +168,5 @@ def _emitting(runs: list[pass_logs.Printed], translated: Snapshot) -> Chain:
 
 
 def _instructions(code: Snapshot, name: str) -> list[str]:
-    ops = flat.parse(code.language, flat.function_of(code.text, name)).ops
+    ops = machine_code.parse(code.language, machine_code.function_of(code.text, name)).ops
     return [op.key.replace(name, "") for op in ops if op.name]

@@ -9,14 +9,14 @@ from typing import Any
 import jax
 
 from ipyhlo import targets
-from ipyhlo.ir.blob import Blob
 from ipyhlo.jax_private import config, staging
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering
+from ipyhlo.runtime.job import Job
+from ipyhlo.steps.blob import Blob
 from ipyhlo.worker import client
-from ipyhlo.worker.job import Job
 
 
 def make(lowering: Lowering, options: Options, module: Blob | None = None) -> Job:

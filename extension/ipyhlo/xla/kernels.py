@@ -11,18 +11,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ipyhlo import activity
-from ipyhlo.cache import Cache
-from ipyhlo.ir import flat, hlo_buffers
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.hlo_excerpt import Cutter, Excerpt
-from ipyhlo.ir.hlo_flow import Flow
+from ipyhlo.ir import machine_code
+from ipyhlo.ir.hlo import buffer_assignment
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.hlo.excerpt import Cutter, Excerpt
 from ipyhlo.ir.model import Listing, Op
-from ipyhlo.ir.result import CACHE_BYTES
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.limits import Limits
+from ipyhlo.runtime import compiler
+from ipyhlo.runtime.job import Job
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
+from ipyhlo.steps.result import CACHE_BYTES
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets.target import Target
-from ipyhlo.worker import scratch, xla
-from ipyhlo.worker.job import Job
+from ipyhlo.worker import scratch
 from ipyhlo.xla import jobs
 
 _DEFINE = re.compile(
@@ -76,7 +78,7 @@ def of_job(job: Job, final_hlo: Snapshot, limits: Limits) -> list[Kernel]:
         return known[0]
     activity.report("XLA: generating code")
     with scratch.dump_space() as folder:
-        seconds = jobs.lane(job).call(limits, xla.dump_kernels, job, str(folder))
+        seconds = jobs.lane(job).call(limits, compiler.dump_kernels, job, str(folder))
         scratch.check_room()
         files = sorted(folder.glob("*.*"))
         found = _with_excerpts(read(files, final_hlo, job.target), final_hlo.listing, files)
@@ -85,8 +87,8 @@ def of_job(job: Job, final_hlo: Snapshot, limits: Limits) -> list[Kernel]:
 
 def _with_excerpts(kernels: list[Kernel], listing: Listing, files: Sequence[Path]) -> list[Kernel]:
     """Now, while the program is parsed, so that opening a kernel later takes no time that grows with the program."""
-    assigned = next((file for file in files if file.name.endswith(hlo_buffers.FILE_ENDING)), None)
-    cutter = Cutter(Flow(listing), hlo_buffers.parse(assigned.read_text(errors="replace")) if assigned else [])
+    assigned = next((file for file in files if file.name.endswith(buffer_assignment.FILE_ENDING)), None)
+    cutter = Cutter(Flow(listing), buffer_assignment.parse(assigned.read_text(errors="replace")) if assigned else [])
     places = {op.label: at for at, op in enumerate(listing.ops) if op.name}
     return [
         dataclasses.replace(kernel, excerpt=cutter.excerpt(places[kernel.instruction]))
@@ -101,7 +103,7 @@ def whole_excerpt(job: Job, kernel: Kernel, limits: Limits) -> Excerpt:
     assert kernel.excerpt
     if not _ELIDED.search(text := kernel.excerpt.text.text):
         return kernel.excerpt
-    values = jobs.lane(job).call(limits, xla.constants_named, job, [name for name, _ in _ELIDED.findall(text)])
+    values = jobs.lane(job).call(limits, compiler.constants_named, job, [name for name, _ in _ELIDED.findall(text)])
     text = _ELIDED.sub(lambda found: found[0].replace(found[2], values[found[1]]), text)
     return dataclasses.replace(kernel.excerpt, text=Blob.of(text))
 
@@ -111,7 +113,9 @@ def _contents(files: Sequence[Path], ending: str) -> Iterator[str]:
 
 
 def texts(files: Sequence[Path], target: Target) -> dict[str, Texts]:
-    before, after = (flat.by_function(_contents(files, end), _DEFINE) for end in ("ir-no-opt.ll", "ir-with-opt.ll"))
+    before, after = (
+        machine_code.by_function(_contents(files, end), _DEFINE) for end in ("ir-no-opt.ll", "ir-with-opt.ll")
+    )
     native = target.machine_code(files)
     found = {
         name: (before.get(name) or after.get(name), after.get(name), native.get(name))

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ipyhlo import activity
-from ipyhlo.ir.node import PassId
-from ipyhlo.ir.snapshot import Snapshot
-from ipyhlo.worker.xla import COUNTING_NAME
+from ipyhlo.runtime.compiler import COUNTING_NAME
+from ipyhlo.steps.node import PassId
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.xla.steps import StepBuilder
 
 _LINE = re.compile(r"([IWEF])\d{4} (\d\d):(\d\d):([\d.]+) +(\d+) [^ \]]+\] +(.*)")

@@ -14,8 +14,9 @@ import psutil
 from ipyhlo import activity
 from ipyhlo.errors import Cancelled
 from ipyhlo.options.limits import Limits
-from ipyhlo.worker import scratch, xla
-from ipyhlo.worker.job import Job
+from ipyhlo.runtime import compiler
+from ipyhlo.runtime.job import Job
+from ipyhlo.worker import scratch
 from ipyhlo.xla import jobs
 
 _LEAST_BYTES = 2_000_000  # of MLIR, weights aside; with less, code generation is too short for this to pay
@@ -43,17 +44,19 @@ class Pacer(activity.Watcher):
         super().__init__(lambda _: None)
         self._job, self._limits = job, limits
         self.has_begun = False
-        self.compiled: xla.Compiled | None = None
+        self.compiled: compiler.Compiled | None = None
 
     def begin(self) -> None:
-        def work() -> xla.Compiled:
+        def work() -> compiler.Compiled:
             with scratch.dump_space() as folder:  # for the buffer assignment
-                return jobs.lane(self._job).call(self._limits, xla.compile_and_dump, self._job, str(folder), "", True)
+                return jobs.lane(self._job).call(
+                    self._limits, compiler.compile_and_dump, self._job, str(folder), "", True
+                )
 
         self.has_begun = True
         activity.start(work, self, self._end)
 
-    def _end(self, outcome: Future[xla.Compiled]) -> None:
+    def _end(self, outcome: Future[compiler.Compiled]) -> None:
         self.compiled = None if outcome.exception() else outcome.result()
 
     def check(self, message: str = "") -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 
 from ipyhlo import targets
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.result import StageResult
 from ipyhlo.options.table import Options
 from ipyhlo.programs.program import Lowering, default_platform
 from ipyhlo.programs.settings import Settings
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.result import StageResult
 from ipyhlo.xla import compiling, jobs
 
 _TINY = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"

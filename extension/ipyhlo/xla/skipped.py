@@ -10,9 +10,9 @@ import collections
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from ipyhlo.ir.node import Node, PassId
-from ipyhlo.ir.result import StageResult
 from ipyhlo.options.exclusions import XLA
+from ipyhlo.steps.node import Node, PassId
+from ipyhlo.steps.result import StageResult
 
 Place = tuple[str, str]  # a pipeline, and a pass in it
 _FIRST, _LAST = ("", "<first>"), ("", "<last>")

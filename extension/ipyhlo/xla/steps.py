@@ -6,11 +6,11 @@ import collections
 import dataclasses
 from dataclasses import dataclass
 
-from ipyhlo.ir.node import Kind, Node, PassId
-from ipyhlo.ir.result import StageResult
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.options.exclusions import XLA
-from ipyhlo.worker.job import steady_name
+from ipyhlo.runtime.job import steady_name
+from ipyhlo.steps.node import Kind, Node, PassId
+from ipyhlo.steps.result import StageResult
+from ipyhlo.steps.snapshot import Snapshot
 
 
 @dataclass

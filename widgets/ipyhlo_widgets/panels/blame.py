@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.blame import Blame, blame
+from ipyhlo.analysis.blame.blame import Blame, blame
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, remedy
 from ipyhlo_widgets.protocol import Block, Card, Content, GetPanel, Piece, Verbatim

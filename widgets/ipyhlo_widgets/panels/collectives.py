@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from ipyhlo.analysis.collectives import Collective, breakdown, collectives
+from ipyhlo.analysis.communication.collectives import Collective, breakdown, collectives
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import places

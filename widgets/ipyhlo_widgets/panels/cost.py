@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.cost import cost
+from ipyhlo.analysis.time.cost import cost
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.result import Cost
 from ipyhlo.stages.hlo import HLO
+from ipyhlo.steps.result import Cost
 from ipyhlo_widgets.panels.panel import Panel
 from ipyhlo_widgets.protocol import Content, GetPanel, Note, Table
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.figures import Breakdown, Row
+from ipyhlo.analysis.attribution.figures import Breakdown, Row
 from ipyhlo.compilation import Compilation
 from ipyhlo.stages.hlo import HLO
 from ipyhlo_widgets import places

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.first_nan import first_nan
+from ipyhlo.analysis.nan.first_nan import first_nan
 from ipyhlo.compilation import Compilation
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo_widgets.panels import blame

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.step import Step
 from ipyhlo.options.spelling import spelling, spelt_out
 from ipyhlo.programs.program import Program
+from ipyhlo.steps.step import Step
 from ipyhlo_widgets import places
 from ipyhlo_widgets.protocol import (
     Block,

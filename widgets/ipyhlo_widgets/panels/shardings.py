@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.shardings import Sharding, Shardings, shardings
+from ipyhlo.analysis.communication.shardings import Sharding, Shardings, shardings
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels.panel import Panel, line_of, table
 from ipyhlo_widgets.protocol import Card, Code, Content, GetPanel, Grid, Note, Piece, Tile

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis import profile
+from ipyhlo.analysis.time import profile
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels import figures
 from ipyhlo_widgets.panels.panel import Panel

@@ -10,14 +10,13 @@ import tempfile
 
 from ipyhlo import activity
 from ipyhlo.analysis import trials, units
-from ipyhlo.analysis.findings import changed_result
-from ipyhlo.analysis.reducing import faults, scripts
+from ipyhlo.analysis.findings.rules import changed_result
+from ipyhlo.analysis.reducing import cuts, faults, scripts
 from ipyhlo.analysis.reducing.reduction import Reduction
 from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import Options
 from ipyhlo.programs.reproducer import without_paths
-from ipyhlo.versions import versions
-from ipyhlo.worker import cuts
+from ipyhlo.stored.versions import versions
 
 _SCRIPT_SECONDS = 60
 _MOST_CHARACTERS = 2_000  # of a message

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipyhlo.analysis import trials
+from ipyhlo.analysis.reducing import cuts
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.blob import Blob
 from ipyhlo.options.entries import ENTRIES
 from ipyhlo.options.table import Options
 from ipyhlo.programs.settings import Settings
 from ipyhlo.programs.supplied.module import SuppliedProgram, derived
 from ipyhlo.stages.stablehlo import STABLEHLO
-from ipyhlo.worker import cuts
+from ipyhlo.steps.blob import Blob
 
 
 @dataclass(frozen=True, eq=False)

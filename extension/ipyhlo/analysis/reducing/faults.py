@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ipyhlo import execution
-from ipyhlo.analysis import blame, noise, numerics, trials
-from ipyhlo.analysis.result_check import Judge
+from ipyhlo.analysis import trials
+from ipyhlo.analysis.blame import blame
+from ipyhlo.analysis.numerics import distances, noise
+from ipyhlo.analysis.numerics.result_check import Judge
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.result import Failure
 from ipyhlo.stages import table
 from ipyhlo.stages.stablehlo import STABLEHLO
+from ipyhlo.steps.result import Failure
 
 _ALARM = re.compile(r"^(?:F\d{4} [^\]]*\]|.*(?=Check failed|LLVM ERROR|Assertion `))(.*)", re.MULTILINE)
 _PARTICULARS = re.compile(
@@ -83,4 +85,4 @@ def _by_xla(compilation: Compilation, remedy: dict[str, Any]) -> str:
     mended = compilation.with_options(compilation.options.updated(remedy), is_trial=True)
     right, ours = (execution.execute(each, inputs) for each in (mended, compilation))
     rounding = noise.rounding_of(mended, inputs, trials.runner(mended, right.seconds), right.outputs)
-    return numerics.distance(right.outputs, ours.outputs, rounding).verdict
+    return distances.distance(right.outputs, ours.outputs, rounding).verdict

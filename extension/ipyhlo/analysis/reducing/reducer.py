@@ -15,17 +15,18 @@ import numpy as np
 
 from ipyhlo import activity
 from ipyhlo.analysis import trials
+from ipyhlo.analysis.numerics.instrumentation import Tappable
+from ipyhlo.analysis.numerics.taps import ARGUMENT
+from ipyhlo.analysis.reducing import cuts, resizing
 from ipyhlo.analysis.reducing.cases import Case
 from ipyhlo.analysis.reducing.faults import Fault
-from ipyhlo.analysis.tapping import Tappable
+from ipyhlo.delta_debugging import fewest
 from ipyhlo.errors import CompileError, OptionError
+from ipyhlo.mlir import surgery
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.passes.plan import Planned
-from ipyhlo.shrinking import fewest
 from ipyhlo.stages import failures
 from ipyhlo.stages.stablehlo import STABLEHLO
-from ipyhlo.worker import cuts, resizing, surgery
-from ipyhlo.worker.taps import ARGUMENT
 
 _MOST_TAKEN_BYTES = 1 << 30  # beyond this, the values that become arguments are made up
 

@@ -12,21 +12,20 @@ from typing import Any
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import trials, units
-from ipyhlo.analysis.reducing import faults
+from ipyhlo.analysis.reducing import cuts, faults
 from ipyhlo.analysis.reducing.cases import Case
 from ipyhlo.analysis.reducing.faults import Fault
 from ipyhlo.analysis.reducing.reducer import Reducer
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import Cancelled, CompileError, OptionError
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.result import Failure
 from ipyhlo.options.table import TABLE, Options
 from ipyhlo.programs import reproducer
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO, NONALLOCATING
 from ipyhlo.stages.stablehlo import STABLEHLO
-from ipyhlo.worker import cuts
+from ipyhlo.steps.result import Failure
 from ipyhlo.worker.process import Stopped
 
 SECONDS = 600.0

@@ -9,9 +9,9 @@ import numpy as np
 
 from ipyhlo.analysis.reducing.reduction import Reduction
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.pipeline import Pass
+from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.stages.stablehlo import STABLEHLO
-from ipyhlo.worker import enzyme
 from ipyhlo.xla import jobs
 
 _JAXLIB = """\
@@ -153,7 +153,7 @@ def _applying(step: Pass) -> str:
         return f"text = in_python(text, PASSES[{step.name!r}])"
     if step.engine == "jaxlib":
         return f"text = mlir(text, {str(step)!r})"
-    return f"text = enzyme(text, {enzyme.applying(step.patterns) if step.engine == 'patterns' else str(step)!r})"
+    return f"text = enzyme(text, {enzyme_opt.applying(step.patterns) if step.engine == 'patterns' else str(step)!r})"
 
 
 def _flags(compilation: Compilation) -> str:

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from ipyhlo.errors import OptionError
-from ipyhlo.ir.blob import Blob
 from ipyhlo.options.table import Options
 from ipyhlo.programs import staged
 from ipyhlo.programs.program import Lowering, Program
 from ipyhlo.programs.supplied import module
 from ipyhlo.programs.supplied.module import SuppliedProgram
 from ipyhlo.programs.values import Value
+from ipyhlo.steps.blob import Blob
 from ipyhlo.targets import TARGETS
 
 

@@ -9,9 +9,10 @@ import textwrap
 
 from ipyhlo import targets
 from ipyhlo.errors import CompileError
-from ipyhlo.ir import device_counts, hlo, hlo_forms
-from ipyhlo.ir.blob import Blob
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.ir import device_counts
+from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.mlir import handover
+from ipyhlo.mlir.reading import hlo_reading
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.limits import Limits
 from ipyhlo.options.table import Options, effect_of
@@ -19,9 +20,11 @@ from ipyhlo.programs import limits
 from ipyhlo.programs.program import Program, ReadOnly
 from ipyhlo.programs.supplied import module, own_lines
 from ipyhlo.programs.supplied.module import PASTED, SuppliedProgram
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets.described import described
 from ipyhlo.targets.target import Target
-from ipyhlo.worker import client, handover, hlo_reading
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 _UNKNOWN = (
@@ -46,7 +49,7 @@ class HloAsItIs(ReadOnly):
         return self.name
 
     def target(self, options: Options) -> Target:
-        platform = hlo_forms.platform(self.final.abridged)
+        platform = forms.platform(self.final.abridged)
         return described(platform) if platform else targets.CPU
 
 
@@ -54,22 +57,22 @@ class HloText:
     def __init__(self, name: str, text: str, options: Options, file: str) -> None:
         """`file` has the lines of the text."""
         self._name, self._notes, self._given, self._file = name, list[str](), Blob.of(text), file
-        self.is_elided = hlo_forms.elided_bytes(text) is not None
+        self.is_elided = forms.elided_bytes(text) is not None
         code = (line for line in text.split("\n") if not line.lstrip().startswith("//"))
-        given = hlo_forms.with_elements_spelt_out(textwrap.dedent("\n".join(code)).strip() + "\n\n")
+        given = forms.with_elements_spelt_out(textwrap.dedent("\n".join(code)).strip() + "\n\n")
         limits.check_devices(device_counts.in_hlo(given))
         self._refusal = ""  # of XLA's parser, for a text that can be shown all the same
         try:
             printed = module.in_worker(name, options, hlo_reading.plain, self._given).text
         except CompileError as error:
-            if not (hlo_forms.is_whole(given) and hlo_forms.why_finished(given) and hlo_forms.is_connected(given)):
+            if not (forms.is_whole(given) and forms.why_finished(given) and forms.is_connected(given)):
                 raise
             printed, self._refusal = given, str(error).partition(": ")[2].partition("\n")[0]
             self._notes.append(f"The XLA here cannot parse it, so it is unchecked: {self._refusal}")
         if "ENTRY" not in given and not _fits_its_header(printed):
             raise CompileError(f"Cannot read {name}: it is truncated before its ENTRY computation.")
-        self._finished = hlo_forms.why_finished(printed)
-        as_given = self._finished and hlo_forms.is_plain(given)
+        self._finished = forms.why_finished(printed)
+        as_given = self._finished and forms.is_plain(given)
         self._printed = given if as_given else printed
         self.plain = Blob.of(self._with_its_devices(self._printed) if self._finished else self._printed)
         self._converted = functools.cache(self._convert)
@@ -102,7 +105,7 @@ class HloText:
             self._name, module.read(self._name, self._converted(options.limits), options), options
         )
         program.stage, program.is_from_hlo = XLA, True
-        header, found = hlo_forms.header(self._printed), {}
+        header, found = forms.header(self._printed), {}
         for ours, theirs, count in (
             ("inputs", "parameters", program.parameters),
             ("outputs", "output", program.outputs),
@@ -129,13 +132,13 @@ class HloText:
     def _convert(self, within: Limits) -> Blob:
         if self._refusal:
             raise _Unconvertible(self._name, f"XLA's parser says: {self._refusal}")
-        if (elided := hlo_forms.elided_bytes(self._printed) or 0) > handover.MOST_MADE_UP_BYTES:
+        if (elided := forms.elided_bytes(self._printed) or 0) > handover.MOST_MADE_UP_BYTES:
             raise _Unconvertible(self._name, f"its elided constants take {elided:,} bytes, too many to make up.")
         if self._is_partitioned:
             raise _Unconvertible(self._name, "it is already partitioned, so it is one device's share.")
         text = own_lines.in_hlo(self._printed, self._given.text, self._file)
         try:
-            text = hlo_forms.unfinished(text) if self._finished else text
+            text = forms.unfinished(text) if self._finished else text
         except ValueError as error:
             raise _Unconvertible(self._name, str(error)) from None
         try:
@@ -150,12 +153,12 @@ class HloText:
 
     @property
     def _is_partitioned(self) -> bool:
-        partitions = hlo_forms.count(self.plain.abridged, "num_partitions") or 1
-        return bool(self._finished) and (partitions > 1 or hlo_forms.is_partitioned(self._printed))
+        partitions = forms.count(self.plain.abridged, "num_partitions") or 1
+        return bool(self._finished) and (partitions > 1 or forms.is_partitioned(self._printed))
 
     def _with_its_devices(self, text: str) -> str:
         """An older XLA did not print how many there are, and a collective that lists no groups spans them all."""
-        if hlo_forms.count(text, "num_partitions") or (devices := device_counts.in_shardings(text) or 1) == 1:
+        if forms.count(text, "num_partitions") or (devices := device_counts.in_shardings(text) or 1) == 1:
             return text
         self._notes.append(f"Its shardings are for {devices} devices, so num_partitions={devices} was added.")
         header, _, rest = text.partition("\n")
@@ -164,8 +167,8 @@ class HloText:
 
 def _fits_its_header(text: str) -> bool:
     """Whether the computation that XLA took for the entry has the types which the header gives."""
-    stated, entry = hlo_forms.signature(text), text.rpartition("\nENTRY ")[2].partition("\n")[0]
-    return not stated or hlo.arrays("".join(stated)) == hlo.arrays(entry)
+    stated, entry = forms.signature(text), text.rpartition("\nENTRY ")[2].partition("\n")[0]
+    return not stated or parser.arrays("".join(stated)) == parser.arrays(entry)
 
 
 class _Unconvertible(CompileError):

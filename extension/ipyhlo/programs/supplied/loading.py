@@ -17,14 +17,15 @@ import numpy as np
 import zstandard
 
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.blob import Blob
+from ipyhlo.mlir.reading.parsing import BYTECODE
 from ipyhlo.options.table import Options
-from ipyhlo.programs import dump_folder, limits, reproducer, staged
+from ipyhlo.programs import limits, reproducer, staged
+from ipyhlo.programs.dumps import dump_folder
 from ipyhlo.programs.program import Program
 from ipyhlo.programs.supplied import exported, module, wrappings
 from ipyhlo.programs.supplied.module import PASTED, SuppliedProgram
 from ipyhlo.programs.supplied.text import Text, check_size
-from ipyhlo.worker.parsing import BYTECODE
+from ipyhlo.steps.blob import Blob
 
 _EXPECTED = "ipyhlo reads StableHLO text or bytecode, HLO text, an XLA dump folder, a reproducer or a stored run."
 _PROTO = re.compile(r'^ *entry_computation_name: "', re.MULTILINE)

@@ -10,16 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ipyhlo.errors import CompileError, OptionError
-from ipyhlo.ir.blob import Blob
+from ipyhlo.mlir import shape_refinement
+from ipyhlo.mlir.reading import reading
+from ipyhlo.mlir.reading.reading import Read
 from ipyhlo.options.exclusions import MLIR
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
 from ipyhlo.programs.settings import Settings
 from ipyhlo.programs.values import Value
-from ipyhlo.worker import client, reading, shapes
+from ipyhlo.steps.blob import Blob
+from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
-from ipyhlo.worker.reading import Read
 
 T = TypeVar("T")
 PASTED = "the IR"
@@ -43,7 +45,7 @@ def read(name: str, source: Blob, options: Options, function: str = "") -> Read:
     found = in_worker(name, options, reading.read, source, function)
     if not options.shapes:
         return found
-    sized = in_worker(name, options, shapes.refined, found.module, options.example_shapes)
+    sized = in_worker(name, options, shape_refinement.refined, found.module, options.example_shapes)
     return dataclasses.replace(in_worker(name, options, reading.read, sized), notes=found.notes)
 
 

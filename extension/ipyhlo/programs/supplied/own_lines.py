@@ -6,10 +6,10 @@ import dataclasses
 import linecache
 import re
 
-from ipyhlo.ir import hlo
-from ipyhlo.ir.blob import Blob
+from ipyhlo.ir.hlo import parser
 from ipyhlo.ir.model import Listing, Source
-from ipyhlo.ir.snapshot import Snapshot
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.snapshot import Snapshot
 
 _LONGEST_LINE = 400
 _NAMES_A_LINE = re.compile(r"\bsource_line=\d|\bstack_frame_id=\d")
@@ -47,7 +47,7 @@ def in_hlo(printed: str, given: str, file: str) -> str:
     """With metadata, which the conversion and then XLA's passes hand on."""
     if _NAMES_A_LINE.search(printed):
         return printed
-    listing = hlo.parse(printed)
+    listing = parser.parse(printed)
     lines = list(listing.lines)
     for op, line in zip(listing.ops, _lines(listing, given)):
         if line and not op.more_lines:

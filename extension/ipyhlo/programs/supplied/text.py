@@ -6,9 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from ipyhlo.cache import Cache
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
-from ipyhlo.ir.blob import Blob
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Program
@@ -16,6 +14,8 @@ from ipyhlo.programs.supplied import module, own_lines, wrappings
 from ipyhlo.programs.supplied.hlo_text import HloText, asking_for_a_compile
 from ipyhlo.programs.supplied.module import SuppliedProgram
 from ipyhlo.programs.supplied.pieces import Found, Piece
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
 
 _DEFINITION = re.compile(r"^[ \t]*+(?:ROOT )?%?[\w.$:-]++(?:, %\S+)* = ", re.MULTILINE)
 _MOST_LISTED = 8

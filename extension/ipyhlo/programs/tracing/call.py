@@ -14,11 +14,11 @@ import jax
 import numpy as np
 
 from ipyhlo.jax_private import jaxprs, staging
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import callee, flat, jitted, keras_steps, variables, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import is_array
 

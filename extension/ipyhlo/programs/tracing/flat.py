@@ -12,10 +12,10 @@ from typing import Any
 
 import jax
 
+from ipyhlo.programs.state.guard import State, barred_if_at_risk
 from ipyhlo.programs.tracing import variables
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
-from ipyhlo.programs.tracing.state import State, barred_if_at_risk
 from ipyhlo.programs.tracing.traced import Outcome, TracedProgram
 from ipyhlo.programs.values import is_array
 

@@ -8,10 +8,10 @@ from typing import Any
 import jax
 
 from ipyhlo.jax_private import staging
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.tracing.traced import TracedProgram
 
 

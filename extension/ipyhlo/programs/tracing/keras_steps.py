@@ -12,10 +12,10 @@ import numpy as np
 
 from ipyhlo.errors import CompileError
 from ipyhlo.jax_private import staging
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import variables, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.signature import Argument
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.tracing.traced import TracedProgram
 
 _STEPS = {"train_on_batch": "train", "test_on_batch": "test", "predict_on_batch": "predict"}

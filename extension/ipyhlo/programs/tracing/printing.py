@@ -9,8 +9,8 @@ from typing import Any
 
 from ipyhlo.ir.jaxpr import equations
 from ipyhlo.ir.model import Source, innermost_user_frame
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.jax_private import jaxprs
+from ipyhlo.steps.snapshot import Snapshot
 
 _Stack = tuple[jaxprs.Frame, ...]  # innermost first
 

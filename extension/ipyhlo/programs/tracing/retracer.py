@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from ipyhlo.programs.tracing.state import State
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.values import dtype_of, is_weak
 
 

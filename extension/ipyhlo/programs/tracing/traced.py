@@ -17,16 +17,16 @@ import numpy as np
 from ipyhlo import targets
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source, innermost_user_frame
-from ipyhlo.ir.snapshot import Snapshot
 from ipyhlo.jax_private import absent, config, inlining, jaxprs, staging
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, Runner, default_platform, lowering_of, outputs_of, unflattened
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import printing
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept
+from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets.cuda import Card
 
 _MOST_SAVED_BYTES = 256 << 20  # of donated arguments, which the user's next real call will delete

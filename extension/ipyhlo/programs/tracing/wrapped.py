@@ -18,10 +18,10 @@ import numpy as np
 from ipyhlo.errors import CompileError
 from ipyhlo.jax_private import config
 from ipyhlo.programs.program import Runner
+from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import callee, jitted, variables
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
-from ipyhlo.programs.tracing.state import State
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import is_array
 

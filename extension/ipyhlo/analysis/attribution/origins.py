@@ -1,0 +1,94 @@
+"""Where an instruction of the final HLO came from: which pass, and which line of Python."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from ipyhlo.analysis.attribution import search
+from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
+from ipyhlo.ir.model import Source
+from ipyhlo.steps.node import Node
+
+COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
+_DEEPEST, _MOST_LOOKED_AT = 8, 50
+
+
+def past_copies(flow: Flow, at: int, path: Path = ()) -> Held:
+    """The op that computed a value, before XLA copied it or changed its layout."""
+    at, path = flow.producer(at, path)
+    while flow.ops[at].name in COPIES:
+        source, outer = flow.inputs(at)[0]
+        at, path = flow.producer(source, outer + path)
+    return at, path
+
+
+def made_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
+    """The line that computes a value. A copy of an argument or of a loop's state has the line that reads the copy."""
+    if flow.ops[at].name != "while" or path:
+        producer, _ = past_copies(flow, at, path)
+        if flow.ops[producer].name in ("parameter", "constant"):
+            return read_at(flow, at, path) or flow.source(at)
+        if source := flow.source(producer) or next(iter(flow.listing.sources(_kernel_of(flow, producer))), None):
+            return source
+    return next(iter(flow.listing.sources(at)), None)
+
+
+def _kernel_of(flow: Flow, at: int) -> int:
+    """The fusion that it is in, or itself."""
+    caller = flow.callers.get(flow.ops[at].parent, [at])[0]
+    return caller if flow.ops[caller].name == "fusion" else at
+
+
+def read_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
+    """The first line that computes with a value. XLA's own copies of it, and its loops' slices, are looked through."""
+
+    def downstream(held: Held, depth: int) -> Iterator[Source | None]:
+        for reader, _ in flow.readers(*held):
+            name = flow.ops[reader].name
+            yield None if name in COPIES or _is_scans_own(flow, reader) else flow.source(reader)
+            if name and depth:
+                yield from downstream((reader, ()), depth - 1)
+
+    return next(filter(None, itertools.islice(downstream((at, path), _DEEPEST), _MOST_LOOKED_AT)), None)
+
+
+def _is_scans_own(flow: Flow, at: int) -> bool:
+    """Whether it only slices a loop's input. Such an op has the line of the loop."""
+    if flow.ops[at].name not in ("dynamic-slice", "reshape", "bitcast"):
+        return False
+    loop = flow.loop_around(at)
+    return loop is not None and flow.source(loop) == flow.source(at)
+
+
+def creator(steps: tuple[Node, ...], kind: str, line: str) -> Node | None:
+    """The XLA step that made the instruction on `line`, or None if XLA received it."""
+    return creators(steps, kind, [line])[0]
+
+
+def creators(steps: tuple[Node, ...], kind: str, lines: list[str]) -> list[Node | None]:
+    """Follow instructions back, by name or by channel, through the steps that made more of their kind."""
+    found: list[Node | None] = [None] * len(lines)
+    waiting = {at: _marks(line) for at, line in enumerate(lines)}
+    for step in reversed(steps):
+        if not waiting:
+            break
+        if search.change(step, kind) <= 0:
+            continue
+        before, after = _all_marks(step.before.abridged, kind), _all_marks(step.after.abridged, kind)
+        for at, marks in list(waiting.items()):
+            was_renamed_since = marks.isdisjoint(after)
+            if not before or (marks.isdisjoint(before) and not was_renamed_since):
+                found[at] = step
+                del waiting[at]
+    return found
+
+
+def _marks(line: str) -> set[str]:
+    return {line.partition(" = ")[0].split()[-1], *re.findall(r"channel_id=\d+", line)}
+
+
+def _all_marks(text: str, kind: str) -> set[str]:
+    is_wanted = re.compile(rf" {re.escape(kind)}(-start)?\(").search
+    return {mark for line in text.splitlines() if kind in line and is_wanted(line) for mark in _marks(line)}

@@ -1,0 +1,314 @@
+"""Why does the compiled result differ from what the function gives without jit?"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ipyhlo import activity, execution
+from ipyhlo.analysis import trials, units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.blame import after_hlo, references, rewritten
+from ipyhlo.analysis.blame.pass_bisection import Off, Switchboard
+from ipyhlo.analysis.blame.references import Reference
+from ipyhlo.analysis.blame.rewritten import Rewrite
+from ipyhlo.analysis.interpreter import tape
+from ipyhlo.analysis.interpreter.eager import Eager
+from ipyhlo.analysis.numerics import distances, first_difference, noise
+from ipyhlo.analysis.numerics.distances import Distance
+from ipyhlo.analysis.numerics.divergence import Parting, Search
+from ipyhlo.analysis.numerics.instrumentation import Tappable
+from ipyhlo.compilation import Compilation
+from ipyhlo.delta_debugging import fewest
+from ipyhlo.errors import CompileError
+from ipyhlo.ir.model import Source
+from ipyhlo.options.exclusions import Exclusion
+from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.step import Step
+
+_ALGSIMP, _FUSION = Exclusion(HLO.name, "algsimp"), Exclusion(HLO.name, "fusion")
+_PLAIN_CALL = "the same call without jit"
+_SECONDS_TAKEN_APART = 20.0
+
+
+@dataclass(frozen=True, repr=False)
+class Blame(Answer):
+    """What `run.blame()` returns: where and why the compiled result differs from a reference.
+
+    The reference is the same call without jit, or for IR, a compile with the fewest passes.
+
+    `distance`: from the reference's result to the compiled one.
+    `summary`: the answer in a few sentences.
+    `source`, `primitive`: the line and the op at which the values first part.
+    `passes`: switching off any one of these restores the reference's result.
+    `together`: if no single pass does, a small set that does.
+    `steps`: for each pass named, the run of it that makes the difference.
+    `runs`: single runs, spelt for excluded_passes, that together restore the result.
+    `rewrites`: what those steps did at that line.
+    `skipped`: the passes without which the compile or the run fails.
+    `setting`: options that restore the result, where the cause is no pass's rewrite.
+    `instruction`: the machine's instruction, if that is the cause.
+    `remedy`: options for `with_options` that were seen to restore the result: the passes off, or else the setting.
+    """
+
+    distance: Distance
+    summary: str = ""
+    passes: list[str] = field(default_factory=list)
+    together: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    source: Source | None = None
+    primitive: str = ""
+    runs: list[str] = field(default_factory=list)
+    rewrites: list[Rewrite] = field(default_factory=list)
+    setting: dict[str, Any] = field(default_factory=dict)
+    instruction: str = ""
+    remedy: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def differs(self) -> bool:
+        """Whether any bit differs, with all NaNs equal. `distance.verdict` says if it is more than rounding."""
+        return self.distance.verdict != "identical"
+
+    def _table(self) -> Table:
+        rows = [["" if at else each.title, line] for each in self.rewrites for at, line in enumerate(each.lines)]
+        return Table(["Run", "Op"], rows)
+
+
+def blame(compilation: Compilation, arguments: Sequence[Any] = ()) -> Blame:
+    """Without Python, the reference is a compile with the fewest passes, on the `arguments` or on made-up ones."""
+    activity.report("Running the compiled program")
+    if compilation.is_stored and not compilation.program.is_read_only:  # its steps are another compiler's
+        compilation = compilation.with_options(compilation.options)
+    inputs, remark = execution.inputs_for_trials(compilation, arguments)
+    compilation.final(HLO)
+    ran = execution.execute(compilation, inputs)
+    rounding = noise.rounding_of(compilation, inputs, trials.runner(compilation, ran.seconds), ran.outputs)
+    eager = Eager(compilation) if isinstance(compilation.program, TracedProgram) else None
+    if eager and not eager.is_exact:
+        remark = "The code no longer gives this trace, so JAX's own small jits, such as jnp.mean, were taken apart."
+    reference = (
+        Reference(_PLAIN_CALL, eager.outputs()) if eager else references.fewest_passes(compilation, inputs, ran.seconds)
+    )
+
+    def against(reference: Reference, distance: Distance, eager: Eager | None) -> Blame:
+        board = Switchboard(compilation, inputs, reference.outputs, rounding, ran.seconds)
+        return _Inquiry(board, distance, reference.name, eager).blame()
+
+    distance = distances.distance(reference.outputs, ran.outputs, rounding)
+    if distance.verdict != "identical":
+        found = against(reference, distance, eager)
+        return dataclasses.replace(found, summary=f"{found.summary} {remark}".rstrip())
+    same = f"Nothing differs: the compiled result equals that of {reference.name}, bit for bit. {remark}".rstrip()
+    inner = _taken_apart(eager) if eager else None
+    if inner and (deeper := distances.distance(inner.outputs, ran.outputs, rounding)).verdict == "different":
+        found = against(inner, deeper, None)
+        said = f"{same} But that call compiles your loops, branches and inner jits too. {found.summary}"
+        return dataclasses.replace(found, distance=distance, summary=said)
+    return Blame(distance, same)
+
+
+def _taken_apart(eager: Eager) -> Reference | None:
+    with contextlib.suppress(CompileError):
+        if eager.has_inner_compiles:
+            return Reference("running those op by op", eager.outputs_taken_apart(_SECONDS_TAKEN_APART))
+    return None
+
+
+class _Inquiry:
+    def __init__(self, board: Switchboard, distance: Distance, reference: str, eager: Eager | None) -> None:
+        self._board, self._compilation, self._distance, self._eager = board, board.compilation, distance, eager
+        how_far = "more than rounding" if distance.verdict == "different" else distance.verdict
+        self._sentences = [
+            f"The compiled result differs from that of {reference} by {how_far}: {distances.extent(distance)}."
+        ]
+        self._alone: list[Exclusion] = []
+        self._together: list[Exclusion] = []
+        self._in_both: list[Exclusion] = []  # these restore it only if the plain call goes without them too
+        self._runs: list[Exclusion] = []
+        self._takeovers: list[str] = []
+
+    def blame(self) -> Blame:
+        board = self._board
+        suspects = list(references.suspects(self._compilation))
+        skipped = [suspect for suspect, restored in board.alone(suspects).items() if restored is None]
+        setting = after_hlo.of_the_user(board)
+        self._find_passes(suspects, skipped, has_cause=setting is not None)
+        off = self._weightiest(self._alone[:1] or self._together or self._in_both)
+        nodes = [node for suspect in self._named for node in self._nodes_of(suspect)]
+        if not setting and (_FUSION in self._alone + self._together or not off):
+            setting = after_hlo.of_code_generation(board, [each for each in self._together if each != _FUSION])
+        if setting or not off:
+            self._sentences.append(setting.sentence if setting else self._excuse)
+
+        parting, rewrites = self._located(off, {} if off or not setting else setting.changes, nodes)
+        source = parting.spots[0].source if parting else None
+        if parting:
+            doubt = ", though taking values out there changes the result" if parting.effect == "changed" else ""
+            where = f"on {units.quoted(source)}" if source and self._in_both else first_difference.where(parting)
+            self._sentences.insert(1, f"The values first part {where}{doubt}.")
+        self._sentences += [*(each.sentence for each in rewrites), *self._takeovers]
+        instruction = self._instruction(source) if _FUSION in self._alone + self._together else ""
+        if skipped:
+            names = ", ".join(each.name for each in skipped)
+            self._sentences.append(f"Skipped, because the compile or the run fails without them: {names}.")
+        options = setting.options if setting else {}
+        return Blame(
+            self._distance,
+            " ".join(self._sentences),
+            _names(self._alone),
+            _names(self._together),
+            list(map(self._compilation.step, nodes)),
+            _names(skipped),
+            source or next((each.source for each in rewrites if each.source), None),
+            parting.spots[0].scope.rpartition("/")[2] if parting else "",
+            list(map(str, self._runs)),
+            rewrites,
+            options,
+            instruction,
+            {"excluded_passes": [*board.without(off).options.excluded_passes]} if off else options,
+        )
+
+    @property
+    def _named(self) -> list[Exclusion]:
+        return self._alone + self._together + self._in_both
+
+    def _find_passes(self, suspects: Off, skipped: Off, has_cause: bool) -> None:
+        """Where bit for bit is out of reach, what is beyond rounding may still have a cause."""
+        board, usable = self._board, [each for each in suspects if each not in skipped]
+        for accepted, how in ((("identical",), ""), (("identical", "rounding only"), ", to within rounding")):
+            if self._distance.verdict in accepted:
+                break
+            board.accepted = accepted
+            self._alone = [each for each in usable if board.restores([each])]
+            self._together = [] if self._alone or has_cause else board.small_set(usable, skipped)
+            if self._alone:
+                self._sentences.append(f"Switching off {_listed(self._alone, 'or')} restores that result{how}.")
+            elif self._together:
+                together = _listed(self._together, "and")
+                self._sentences.append(f"No single pass explains it. Switching off {together} together does{how}.")
+            if self._named or has_cause:
+                return
+        board.accepted = ("identical",)
+        self._sentences.append("No single pass explains it, nor any small set that was tried.")
+        self._find_in_both([each for each in usable if each.stage != HLO.name])
+
+    def _find_in_both(self, of_mlir: Off) -> None:
+        for suspects in ([_ALGSIMP], [_ALGSIMP, _FUSION]) if self._eager else ():
+            with contextlib.suppress(CompileError):
+                assert self._eager
+                expected = self._eager.outputs(tuple(map(str, suspects)))
+
+                def agrees(more: Off, suspects: Off = suspects, expected: Sequence[np.ndarray] = expected) -> bool:
+                    distance = self._board.distance([*more, *suspects], expected)
+                    return distance is not None and distance.verdict == "identical"
+
+                if agrees(of_mlir):
+                    self._in_both = [*fewest(of_mlir, agrees), *suspects]
+                    self._sentences.append(
+                        f"XLA rewrites the plain call's ops too, though, and with {_listed(self._in_both, 'and')} off "
+                        "for both, the results agree."
+                    )
+                    return
+
+    def _weightiest(self, off: list[Exclusion]) -> list[Exclusion]:
+        """Of a set, those that account for all that is beyond rounding."""
+        if self._distance.verdict != "different" or len(self._together) < 2:
+            return off
+
+        def is_enough(part: Off) -> bool:
+            distance = self._board.distance(part)
+            return distance is not None and distance.verdict != "different"
+
+        if len(enough := fewest(off, is_enough)) < len(off):
+            self._sentences.append(f"Without {_listed(enough, 'and')} alone, what is left is rounding.")
+        return enough
+
+    def _nodes_of(self, suspect: Exclusion) -> list[Node]:
+        """The run of it that does it, after the patterns in that run that do."""
+        beside = [each for each in self._together + self._in_both if each != suspect]
+        changing = references.suspects(self._board.without(beside)).get(suspect)
+        if not changing:
+            return []
+        if self._in_both or not (found := self._board.runs(suspect, changing, beside)):
+            node = rewritten.first_with_arithmetic(changing)
+            if len(changing) > 1:
+                self._sentences.append(f"The first run of {suspect.name} to change arithmetic is {node.id.occurrence}.")
+        else:
+            node, runs = found
+            self._runs += runs if suspect in self._together or not self._runs else []
+            if len(runs) > 1:
+                self._takeovers.append(
+                    f"A later run of {suspect.name} takes over from run {runs[0].occurrence}, until all up to "
+                    f"{runs[-1].occurrence} are off."
+                )
+        return [*self._patterns_in(node, suspect, beside), node]
+
+    def _patterns_in(self, outer: Node, suspect: Exclusion, beside: Off) -> list[Node]:
+        if not outer.children or self._in_both:
+            return []
+        alone, together = self._board.patterns(outer, beside)
+        if alone or together:
+            which = _listed(alone, "or") if alone else f"{_listed(together, 'and')} together"
+            self._sentences.append(f"Within {outer.name}, it is enough to switch off {which}.")
+        if suspect in self._alone:
+            at = self._alone.index(suspect)
+            self._alone[at:at] = alone
+        with contextlib.suppress(CompileError):
+            return [node for node in outer.inner_steps if node.name in _names(alone + together)]
+        return []
+
+    def _located(self, off: Off, changes: dict[str, Any], nodes: list[Node]) -> tuple[Parting | None, list[Rewrite]]:
+        """A wide difference is sought first. Where no pass rewrote its line, that only magnifies an earlier one."""
+        outer = {node.id.within for node in nodes}
+        found: tuple[Parting | None, list[Rewrite]] = None, []
+        for bitwise in (False, True) if self._distance.verdict == "different" else (True,):
+            parting = self._parting(off, changes, bitwise) or found[0]
+            source = parting.spots[0].source if parting else None
+            steps = ((self._compilation.step(node), node) for node in nodes if node.id not in outer)
+            found = parting, [each for step, node in steps if (each := rewritten.of(step, node, source))]
+            if source and any(each.source and each.source.whole_line == source.whole_line for each in found[1]):
+                break
+        return found
+
+    def _parting(self, off: Off, changes: dict[str, Any], bitwise: bool) -> Parting | None:
+        """Against the compile that restores the result."""
+        board = self._board
+        with contextlib.suppress(CompileError), activity.prefixed("Finding the line"):
+            if off or changes:
+                a, b = (Tappable(each, board.inputs) for each in (self._compilation, board.without(off, **changes)))
+                known = self._eager.digests() if self._eager and self._in_both else None
+                return Search(a, b, bitwise, (lambda value: tape.digest(value) not in known) if known else None).first()
+        return None
+
+    def _instruction(self, source: Source | None) -> str:
+        found = after_hlo.fused_multiply_add(self._compilation, source) if source else None
+        said = (
+            "fusion changes no arithmetic itself, but within one kernel LLVM may merge a multiply and an add into an "
+            "FMA, which rounds once."
+        )
+        seen = f"The kernel {found[1]}, which computes that line, has one: {found[0]}." if found else ""
+        self._sentences += [said, seen or "The native stage shows whether it did."]
+        return found[0] if found else ""
+
+    @property
+    def _excuse(self) -> str:
+        if self._compilation.lowering.settings.partitions > 1 and self._eager:
+            return "The program is sharded, and a sum over devices adds in another order than on one device."
+        return "The cause may lie in code generation, or in a pass that cannot be switched off."
+
+
+def _names(suspects: Off) -> list[str]:
+    return list(dict.fromkeys(suspect.name for suspect in suspects))
+
+
+def _listed(suspects: Off, conjunction: str) -> str:
+    *first, last = _names(suspects)
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

@@ -1,0 +1,261 @@
+"""The communication in the compiled program."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.attribution import origins, search
+from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.communication import causes
+from ipyhlo.analysis.communication.causes import Causes
+from ipyhlo.analysis.communication.partitioning import Partitioning, argument_behind
+from ipyhlo.analysis.communication.resharding import Need
+from ipyhlo.compilation import Compilation
+from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo import collectives as hlo_collectives
+from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo.collectives import KINDS, kind_of
+from ipyhlo.ir.hlo.dataflow import Flow, Held
+from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stablehlo import STABLEHLO
+from ipyhlo.steps.node import Node
+from ipyhlo.steps.step import Step
+
+# The primitives by which JAX, PyTorch and TensorFlow ask for a collective.
+_ASKING = re.compile(
+    r"p(sum|max|min|mean|permute|broadcast|send)|.*(all.?(gather|reduce|to.?all)|reduce.?scatter|collective)", re.I
+)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One array of a collective. XLA combines those of many lines into one op.
+
+    `bytes`, `type`: the size and type of its result, on one device.
+    `bytes_sent`: what one device sends for it.
+    `source`, `reason`: the line that needs it, and why.
+    `is_whole`: whether each device ends up with all of a sharded array.
+    `is_backward`: whether it belongs to the backward pass.
+    `is_by_design`: whether the sharding is meant to work this way, as when FSDP gathers a weight for one use.
+    """
+
+    bytes: int
+    type: str
+    source: Source | None
+    reason: str
+    is_whole: bool = field(default=False, repr=False)
+    is_backward: bool = field(default=False, repr=False)
+    is_by_design: bool = field(default=False, repr=False)
+    bytes_sent: int = 0
+
+
+@dataclass(frozen=True)
+class Collective:
+    """An op of the compiled program in which devices exchange data.
+
+    `kind`: XLA's opcode, such as "all-reduce". A "send" stands for its recv too.
+    `bytes`, `type`: the size and type of its result, on one device.
+    `count`: how often it runs in one call; None in a branch, or in a loop of unknown length.
+    `groups`: the ids of the devices that talk to each other; for a permute, (source, target) pairs.
+    `axes`: the mesh axes along which those devices differ.
+    `source`, `reason`: the line of the op that needs it, and why.
+    `step`: the step that made it; None if the program asks for it, or if no step is known.
+    `is_added`: whether the compiler added it, though perhaps in no step that is known.
+    `instruction`: its name in the final HLO.
+    `transfers`: each of its arrays, since XLA combines the collectives of many lines.
+    """
+
+    kind: str
+    bytes: int
+    groups: tuple[tuple[int, ...], ...]
+    step: Step | None
+    source: Source | None
+    instruction: str
+    type: str
+    count: int | None = 1
+    axes: tuple[str, ...] = ()
+    reason: str = ""
+    transfers: tuple[Transfer, ...] = field(default=(), repr=False)
+    is_added: bool = field(default=False, repr=False)
+
+    @property
+    def bytes_sent(self) -> int:
+        """By one device in one run, on a ring. Unlike `bytes`, this is what compares one sharding with another."""
+        return sum(transfer.bytes_sent for transfer in self.transfers)
+
+    @property
+    def pass_name(self) -> str | None:
+        """The name of `step`, or None if there is none."""
+        return self.step.name if self.step else None
+
+
+class Collectives(Answer, list[Collective]):
+    """What `run.collectives` gives: a list of them, which prints as a summary and a table by line."""
+
+    @property
+    def bytes_sent(self) -> int:
+        """By one device in one call. A collective whose `count` is unknown counts once."""
+        return sum(each.bytes_sent * _times(each) for each in self)
+
+    @property
+    @printable
+    def summary(self) -> str:
+        """The bytes that a device sends in one call, by kind of collective and mesh axis."""
+        if not self:
+            return "The compiled program has no collective: no device talks to another."
+        amounts: Counter[str] = Counter()
+        for each in self:
+            amounts[_how(each)] += each.bytes_sent * _times(each)
+        parts = units.listed((f"{units.size(amount)} by {how}" for how, amount in amounts.most_common()), 6)
+        is_known = all(each.count is not None for each in self)
+        when = "In one call" if is_known else "With each branch, and each loop of unknown length, taken once"
+        return f"{when}, each device sends {units.size(self.bytes_sent)}: {parts}."
+
+    def _table(self) -> Table:
+        return breakdown(self).table
+
+
+def _times(collective: Collective) -> int:
+    return 1 if collective.count is None else collective.count
+
+
+def _how(collective: Collective) -> str:
+    return f"{collective.kind} over {', '.join(collective.axes)}" if collective.axes else collective.kind
+
+
+def breakdown(found: list[Collective]) -> Breakdown:
+    figures = tuple(
+        Figure(
+            transfer.bytes_sent * _times(each),
+            each.instruction,
+            transfer.source,
+            f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
+            _how(each),
+            reason=transfer.reason,
+        )
+        for each in found
+        for transfer in each.transfers
+    )
+    return Breakdown("Sent in one call", units.size, sum(figure.amount for figure in figures), figures, "Collective")
+
+
+def collectives(compilation: Compilation) -> Collectives:
+    if not any(search.kind(name) in KINDS for name in compilation.final(HLO).op_counts):
+        return Collectives()
+    return Collectives(compilation.once(collectives, lambda: _collectives(compilation)))
+
+
+def _collectives(compilation: Compilation) -> list[Collective]:
+    flow, partitioning = Flow(compilation.final(HLO).listing), Partitioning(compilation)
+    indices, has_input = _distinct(flow), compilation.stage(HLO).initial is not None
+    makers = _makers(compilation, flow, indices)
+    explained = Causes(partitioning).of(flow, indices) if partitioning.step else {}
+    axes_of = functools.cache(partitioning.axes)
+    found = []
+    for at in indices:
+        op, groups, maker = flow.ops[at], partitioning.groups(flow, at), makers[at]
+        type_ = hlo_collectives.result_type(flow, at)
+        arrays = causes.arrays_in(flow, at)
+        types = [type_]
+        if len(arrays) > 1:
+            types = parser.members(type_) if type_.startswith("(") else [flow.type_of(*held) for held in arrays]
+        primitive = _primitive(flow, at)
+        is_asked_for = not maker if has_input else bool(_ASKING.match(primitive))
+        needs = explained.get(at) or [
+            causes.asked_for(flow, at, axes_of(groups)) if is_asked_for else _without_dumps(flow, at, held, has_input)
+            for held in arrays
+        ]
+        if maker and maker.id.stage == STABLEHLO.name:
+            needs = [Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.")] * len(types)
+        share = hlo_collectives.sent_for_each_byte(kind_of(op), groups)
+        transfers = tuple(_transfer(each, need, share) for each, need in zip(types, needs))
+        largest = max(transfers, key=lambda transfer: transfer.bytes)
+        found.append(
+            Collective(
+                kind_of(op),
+                parser.size_in_bytes(type_),
+                tuple(tuple(map(partitioning.device_id, group)) for group in groups),
+                compilation.step(maker) if maker else None,
+                largest.source,
+                op.label,
+                type_,
+                flow.runs(op.parent),
+                axes_of(groups),
+                largest.reason + _combined(transfers),
+                transfers,
+                not is_asked_for and (has_input or bool(primitive)),
+            )
+        )
+    return found
+
+
+def _distinct(flow: Flow) -> list[int]:
+    """A TPU spreads one collective over several fusions, and prints it in each."""
+    fused = {callee for op in flow.ops if op.name == "fusion" for callee in op.callees}
+    found: dict[object, int] = {}
+    for at, op in enumerate(flow.ops):
+        if kind_of(op):
+            channel = re.search(r"channel_id=\d+", op.key) if op.parent in fused else None
+            found.setdefault((op.name, op.type, channel[0]) if channel else at, at)
+    return list(found.values())
+
+
+def _primitive(flow: Flow, at: int) -> str:
+    """An older JAX puts its parameters behind it, and XLA joins the names of ops that it has merged."""
+    names = re.findall(r"(?:^|/)([\w-]+)", re.sub(r"\[.*", "", flow.op_name(at)))
+    return names[-1] if names else ""
+
+
+def _without_dumps(flow: Flow, at: int, operand: Held, has_input: bool) -> Need:
+    """A gather of an argument may well be FSDP's. With nothing else to go by, the line is that of its metadata."""
+    is_by_design = argument_behind(flow, *operand) is not None
+    if has_input:
+        reason = "XLA added it. To learn why, dump every pass, with --xla_dump_hlo_pass_re=.*"
+        return Need(None, reason, is_by_design=is_by_design)
+    if len(causes.arrays_in(flow, at)) > 1:  # a combined op has the metadata of only one of them
+        reason = "XLA added it for the array that this line makes. The text does not show why."
+        return Need(origins.made_at(flow, *operand), reason, is_by_design=is_by_design)
+    if primitive := _primitive(flow, at):
+        reason = f"XLA added it at the op {primitive}, which makes or reads the array. The text does not show why."
+    else:
+        reason = "The text does not show whether the program asks for it or XLA added it."
+    return Need(flow.source(at), reason, is_by_design=is_by_design)
+
+
+def _transfer(type_: str, need: Need, share_sent: float) -> Transfer:
+    is_whole = parser.elements(type_) >= need.elements > 0
+    return Transfer(
+        parser.size_in_bytes(type_),
+        parser.without_layouts(type_),
+        need.source,
+        need.reason,
+        is_whole,
+        need.is_backward,
+        need.is_by_design,
+        round(parser.size_in_bytes(type_) * share_sent),
+    )
+
+
+def _combined(transfers: tuple[Transfer, ...]) -> str:
+    if len(transfers) == 1:
+        return ""
+    sources = [transfer.source for transfer in transfers if transfer.source]
+    return f" XLA combined {len(transfers)} arrays in this op{f', for {units.lines(sources)}' if sources else ''}."
+
+
+def _makers(compilation: Compilation, flow: Flow, indices: list[int]) -> dict[int, Node | None]:
+    found: dict[int, Node | None] = {}
+    for kind in KINDS:
+        alike = [at for at in indices if kind_of(flow.ops[at]) == kind]
+        lines = [flow.listing.lines[flow.ops[at].line] for at in alike]
+        in_mlir = search.last_to_add(compilation.stage(STABLEHLO).steps, kind) if alike else None
+        found |= {
+            at: step or in_mlir for at, step in zip(alike, origins.creators(compilation.stage(HLO).steps, kind, lines))
+        }
+    return found

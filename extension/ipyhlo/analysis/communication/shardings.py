@@ -1,0 +1,195 @@
+"""How each value is sharded, once XLA has propagated what the user gave."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from jax.sharding import PartitionSpec
+
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.attribution import origins
+from ipyhlo.analysis.communication import resharding
+from ipyhlo.analysis.communication.partitioning import Partitioning
+from ipyhlo.compilation import Compilation
+from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.ir.hlo.cost_analysis import IDLE
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.hlo.sharding import Split
+from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """How one value is divided among the devices.
+
+    `source`: its line; for an argument, the first line that reads it.
+    `name`: the name of an argument or an output.
+    `type`, `shard_shape`: the type of the whole array, and the shape of one device's part.
+    `spec`: its PartitionSpec, or None if the IR names no mesh.
+    `is_given`: whether you gave it. If not, the compiler propagated it.
+    `shards`: for each shard, its index along each dimension, and the ids of the devices that hold it.
+    """
+
+    source: Source | None
+    type: str
+    spec: PartitionSpec | None
+    is_given: bool
+    name: str = ""
+    shard_shape: tuple[int, ...] = ()
+    shards: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        if self.spec is None:
+            return f"in shards of [{','.join(map(str, self.shard_shape))}]"
+        return f"P({', '.join(map(repr, self.spec))})"
+
+
+class Shardings(Answer, list[Sharding]):
+    """What `run.shardings` gives: arguments first, then by line. Like values of one line are listed once.
+
+    `mesh`, `device_ids`: the size of each mesh axis, by its name, and the mesh's devices.
+    `caveat`: what is missing from the list, and why.
+    """
+
+    def __init__(
+        self,
+        found: Iterable[Sharding] = (),
+        mesh: Iterable[tuple[str, int]] = (),
+        device_ids: Iterable[int] = (),
+        caveat: str = "",
+    ) -> None:
+        super().__init__(found)
+        self.mesh, self.device_ids, self.caveat = dict(mesh), tuple(device_ids), caveat
+
+    @property
+    @printable
+    def summary(self) -> str:
+        """The mesh, and how many shardings were given and how many propagated."""
+        if not self:
+            return self.caveat or "The program runs on one device, so nothing is sharded."
+        axes = " × ".join(f"{name}={size}" for name, size in self.mesh.items())
+        given = sum(each.is_given for each in self)
+        counts = f"Of {units.counted(len(self), 'sharding')}, {given:,} given and {len(self) - given:,} propagated"
+        return " ".join(filter(None, [f"The mesh is {axes}." if axes else "", f"{counts}.", self.caveat]))
+
+    def _table(self) -> Table:
+        rows = [
+            [each.name or str(each.source), each.type, str(each), "given" if each.is_given else "propagated"]
+            for each in self
+        ]
+        return Table(["Value", "Whole array", "Sharding", "How"], rows)
+
+
+def shardings(compilation: Compilation) -> Shardings:
+    if "num_partitions=" not in compilation.final(HLO).abridged.partition("\n")[0]:
+        return Shardings()
+    if compilation.stage(HLO).initial is None and forms.why_finished(compilation.final(HLO).abridged):
+        return Shardings(
+            caveat="This HLO is one device's share. How the whole arrays are sharded is not known from it."
+        )
+    found = compilation.once(shardings, lambda: _Reader(Partitioning(compilation)).read())
+    return Shardings(found, found.mesh.items(), found.device_ids, found.caveat)
+
+
+class _Reader:
+    def __init__(self, partitioning: Partitioning) -> None:
+        self._partitioning, self._flow = partitioning, partitioning.before
+        self._shards: dict[Split, tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]] = {}
+        self._initial = Flow(partitioning.initial.listing)
+
+    def read(self) -> Shardings:
+        partitioning = self._partitioning
+        distinct: dict[object, Sharding] = {}
+        for each in self._inner():
+            line = each.source and each.source.whole_line
+            distinct.setdefault((line, each.type, each.spec, each.shard_shape, each.is_given), each)
+        inner = sorted(distinct.values(), key=lambda each: each.source or Source("", 0))
+        found = [*self._arguments(), *inner, *self._outputs()]
+        caveats = []
+        if not partitioning.step:
+            found = [each for each in found if each.is_given]
+            caveats.append("There is no dump from before the partitioner, so only the given ones are known.")
+        if any("SPMDFullToShardShape" in op.key for op in self._flow.ops):
+            caveats.append("Inside a shard_map each device has arrays of its own, which are not listed.")
+        mesh = next(iter(partitioning.meshes), None)
+        return Shardings(
+            found,
+            mesh.axes if mesh else (),
+            map(partitioning.device_id, mesh.devices if mesh else ()),
+            " ".join(caveats),
+        )
+
+    def _arguments(self) -> Iterator[Sharding]:
+        flow, initial = self._flow, self._initial
+        given = initial.parameters(initial.listing.entry)
+        for number, at in sorted(flow.parameters(flow.listing.entry).items()):
+            is_given = number in given and ", sharding=" in initial.ops[given[number]].key
+            name = self._partitioning.names.of_parameter(number)
+            yield self._sharding(
+                origins.read_at(flow, at), flow.ops[at].type, self._partitioning.split(at), is_given, name
+            )
+
+    def _outputs(self) -> Iterator[Sharding]:
+        flow, partitioning = self._flow, self._partitioning
+        root = flow.root(flow.listing.entry)
+        flags = re.search(r"propagation_to_output=\{(.*?)\}", partitioning.header)
+        is_free = flags[1].split(",") if flags else ["false"]
+        is_tuple = flow.ops[root].type.startswith("(")
+        paths = [(at,) for at in range(len(parser.arrays(flow.ops[root].type)))] if is_tuple else [()]
+        for at, path in enumerate(paths):
+            is_given, name = is_free[min(at, len(is_free) - 1)] == "false", partitioning.names.of_output(at, len(paths))
+            yield self._sharding(
+                origins.made_at(flow, root, path),
+                flow.type_of(root, path),
+                partitioning.split(root, path),
+                is_given,
+                name,
+            )
+
+    def _inner(self) -> Iterator[Sharding]:
+        flow = self._flow
+        for constraint in self._partitioning.constraints:
+            yield self._sharding(constraint.source, constraint.type, constraint.split, True)
+        for at in flow.scheduled():
+            op = flow.ops[at]
+            if (
+                (op.name in IDLE and op.name != "get-tuple-element")
+                or op.type.startswith("(")
+                or not (source := flow.source(at))
+            ):
+                continue
+            dtype, dims = parser.array(op.type)
+            is_bookkeeping = not dims and dtype[:1] in ("s", "u", "p", "")
+            split = self._partitioning.split(at)
+            if not (
+                is_bookkeeping
+                or resharding.is_filler(flow, at)
+                or split.is_manual
+                or self._partitioning.is_constraint(at)
+            ):
+                yield self._sharding(source, op.type, split, False)
+
+    def _sharding(self, source: Source | None, type_: str, split: Split, is_given: bool, name: str = "") -> Sharding:
+        spec = None if split.axes is None else PartitionSpec(*split.entries)
+        dims = parser.array(type_)[1]
+        ways = (*split.ways, *[1] * len(dims))
+        shape = tuple(-(-size // parts) for size, parts in zip(dims, ways))
+        if split not in self._shards:
+            self._shards[split] = self._held_by(split)
+        return Sharding(source, parser.without_layouts(type_), spec, is_given, name, shape, self._shards[split])
+
+    def _held_by(self, split: Split) -> tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]:
+        if split.axes is None:
+            return ()
+        count = self._partitioning.partitions
+        places = np.array([split.mesh.places(axes) for axes in split.axes if split.mesh], int).reshape(-1, count)
+        holders: dict[tuple[int, ...], list[int]] = {}
+        for position, index in enumerate(places.T.tolist()):
+            holders.setdefault(tuple(index), []).append(self._partitioning.device_id(position))
+        return tuple((index, tuple(sorted(ids))) for index, ids in sorted(holders.items()))

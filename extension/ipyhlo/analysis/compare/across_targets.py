@@ -1,0 +1,48 @@
+"""What differs when one program is compiled for two targets: its fusions, library calls, memory and collectives."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ipyhlo.analysis import units
+from ipyhlo.analysis.communication.collectives import collectives
+from ipyhlo.analysis.memory import peak as memory
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.xla.kernels import library_of
+
+
+def sentences(a: Compilation, b: Compilation) -> Iterator[str]:
+    if a.target == b.target:
+        return
+    names = [c.target.platform if c.target.needs_hardware else c.target.name for c in (a, b)]
+    if names[0] == names[1]:
+        names = ["a", "b"]
+    for topic, ours, theirs in zip(("Fusions", "Library calls", "Peak memory", "Collectives"), _facts(a), _facts(b)):
+        if ours != theirs:
+            yield f"{topic}: {ours} on {names[0]}; {theirs} on {names[1]}."
+        elif ours != "none":
+            yield f"{topic}: {ours} on both."
+
+
+def _facts(compilation: Compilation) -> tuple[str, str, str, str]:
+    flow = Flow(compilation.final(HLO).listing)
+    ops = [flow.ops[at] for at in flow.scheduled()]
+    calls = Counter(filter(None, map(library_of, ops)))
+    fusions = [op for op in ops if op.name in ("fusion", "fusion-start") and not library_of(op)]
+    by_triton = sum("__triton" in op.key for op in fusions)
+    peak, limit = memory.peak_bytes(compilation), compilation.target.limit_bytes
+    moved: Counter[str] = Counter()
+    found = collectives(compilation)
+    for each in found:
+        moved[each.kind] += each.bytes_sent
+    kinds = Counter(each.kind for each in found)
+    return (
+        f"{len(fusions):,}" + f" ({by_triton:,} by Triton)" * bool(by_triton),
+        units.listed(f"{count:,} to {name}" for name, count in sorted(calls.items())) or "none",
+        "unknown" if peak is None else units.size(peak) + (f" of the {units.size(limit)} allowed" if limit else ""),
+        units.listed((f"{n:,} {kind} ({units.size(moved[kind])} sent)" for kind, n in sorted(kinds.items())), 6)
+        or "none",
+    )

@@ -1,0 +1,75 @@
+"""What is worth a look in the compiled program. Each rule is a file with a function `find`, named in RULES."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ipyhlo.analysis.findings import remedies
+from ipyhlo.analysis.findings.finding import Finding, Findings, Proposal
+from ipyhlo.analysis.findings.rules import (
+    changed_result,
+    copies,
+    donations,
+    gathers,
+    large_constants,
+    op_growth,
+    out_of_memory,
+    promotions,
+    slices,
+    slow_ops,
+    slow_passes,
+    unrolled_loops,
+    xla_warnings,
+)
+from ipyhlo.compilation import Compilation
+from ipyhlo.stages.hlo import HLO
+
+__all__ = ["Finding", "Findings", "findings", "untried"]
+
+RULES: tuple[Callable[[Compilation], Iterator[Finding | Proposal]], ...] = (
+    out_of_memory.find,
+    slow_ops.find,
+    copies.find,
+    donations.find,
+    slices.find,
+    promotions.find,
+    unrolled_loops.find,
+    op_growth.find,
+    slow_passes.find,
+    large_constants.find,
+    gathers.find,
+    xla_warnings.find,
+)
+
+
+def findings(compilation: Compilation, check_at_any_cost: bool = False) -> Findings:
+    if compilation.program.is_read_only and (failure := compilation.stage(HLO).failure):
+        return Findings([], f"Nothing was checked. {failure.message}")
+    found, unchecked = _by_the_rules(compilation), []
+    if compilation.program.origin == "hlo as it is":
+        unchecked.append("What takes XLA's input, its passes or its buffers was not checked.")
+    check = changed_result.check(compilation, check_at_any_cost)
+    if check.verdict == "not checked":
+        offer = " run.check_result() checks it anyway." if check.waits else ""
+        unchecked.append(f"Whether the MLIR passes changed the result was not checked: {check.reason}{offer}")
+    obstacle = remedies.obstacle(compilation) if any(isinstance(each, Proposal) for each in found) else ""
+    if obstacle:
+        unchecked.append(f"No remedy was tried: {obstacle}")
+    else:
+        found = [remedies.tried(compilation, each) if isinstance(each, Proposal) else each for each in found]
+    return Findings([*filter(None, [check.finding]), *_ordered(found)], " ".join(unchecked))
+
+
+def untried(compilation: Compilation) -> Findings:
+    """Those that take no run and no further compile."""
+    return Findings(_ordered(_by_the_rules(compilation)), "run.findings also checks the result, and tries remedies.")
+
+
+def _by_the_rules(compilation: Compilation) -> list[Finding | Proposal]:
+    compilation.final(HLO)
+    return compilation.once(_by_the_rules, lambda: [found for rule in RULES for found in rule(compilation)])
+
+
+def _ordered(found: Iterable[Finding | Proposal]) -> list[Finding]:
+    plain = (each.finding if isinstance(each, Proposal) else each for each in found)
+    return sorted(plain, key=lambda finding: -finding.weight)

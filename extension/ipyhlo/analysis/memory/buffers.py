@@ -1,0 +1,122 @@
+"""What each piece of a compiled program's memory is for, and which line it comes from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ipyhlo.analysis.attribution import origins
+from ipyhlo.analysis.attribution.lineage import Lineage
+from ipyhlo.analysis.attribution.names import Names
+from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo.buffer_assignment import Allocation
+from ipyhlo.ir.hlo.dataflow import Flow, Held
+from ipyhlo.ir.hlo.liveness import Life, Lifetimes
+from ipyhlo.ir.model import Source
+
+Kind = Literal["argument", "output", "constant", "temporary", "loop state", "saved for the backward pass"]
+_MOST_LOOKED_AT = 20
+SAVED: Kind = "saved for the backward pass"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array that is live at the peak of memory.
+
+    `bytes`: its size on one device, with any padding.
+    `type`: its dtype and shape, as in "f32[8,128]".
+    `kind`: "argument", "output", "constant", "temporary", "loop state" or "saved for the backward pass".
+    `source`: the line that computes it; for an argument or a constant, the first that reads it.
+    `name`: the pytree path of an argument or an output.
+    `instruction`: the name of its instruction in the final HLO.
+    `is_donated`: whether it is a donated argument whose place an output takes.
+    """
+
+    bytes: int
+    type: str
+    kind: Kind
+    source: Source | None
+    name: str = ""
+    instruction: str = field(default="", repr=False)
+    is_donated: bool = field(default=False, repr=False)
+
+    @property
+    def role(self) -> str:
+        """Its kind and name together, as in "argument params['w']" or "temporary" alone."""
+        return f"{self.kind} {self.name}".rstrip()
+
+
+class Describer:
+    def __init__(self, flow: Flow, lifetimes: Lifetimes, names: Names, lineage: Lineage) -> None:
+        self._flow, self._lives, self._names, self._lineage = flow, lifetimes.lives, names, lineage
+        arrays = sorted(lifetimes.outputs.items(), key=lambda item: item[0])
+        arrays = [(path, life) for path, life in arrays if not life.slot.type.startswith("(")]
+        self._outputs = {life: names.of_output(at, len(arrays)) for at, (_, life) in enumerate(arrays)}
+
+    def reserved(self, allocation: Allocation) -> Buffer | None:
+        """An output's allocation is its own from the start, even while XLA lends it to temporaries."""
+        lives = [self._lives[slot] for slot in allocation.slots if slot in self._lives]
+        if allocation.kind == "output":
+            life = next((life for life in lives if life in self._outputs), None)
+            return self._buffer(life, "output", self._made_at(life), self._outputs[life]) if life else None
+        if allocation.parameter is None:
+            return self._buffer(lives[0], "constant", self._read_at(lives[0])) if lives else None
+        life = min(lives, key=lambda life: life.start)
+        name = self._names.of_parameter(allocation.parameter) + "".join(f"[{index}]" for index in life.slot.path)
+        kind: Kind = "constant" if self._names.is_constant(allocation.parameter) else "argument"
+        return self._buffer(life, kind, self._read_at(life), name, allocation.is_returned)
+
+    def temporary(self, life: Life) -> Buffer:
+        if self._is_saved(life):
+            return self._buffer(life, SAVED, self._stacked_from(life) or self._made_at(life))
+        return self._buffer(life, "loop state" if life.is_loop_state else "temporary", self._made_at(life))
+
+    def _buffer(
+        self, life: Life, kind: Kind, source: Source | None, name: str = "", is_donated: bool = False
+    ) -> Buffer:
+        slot = life.slot
+        instruction = slot.instruction if kind == "argument" else self._flow.ops[self._writer(life)[0]].label
+        return Buffer(slot.bytes, parser.without_layouts(slot.type), kind, source, name, instruction, is_donated)
+
+    def _writer(self, life: Life) -> Held:
+        """Of the values that are one array, the last that an op computes."""
+        flow = self._flow
+        for each in reversed(life.kin):
+            op = flow.ops[each.op]
+            if op.name == "while":
+                # An asynchronous op that updates the state in place has no value of its own among them.
+                last = flow.unpacked(flow.root(op.callees[1]), each.slot.path)
+                if flow.ops[last[0]].name.endswith("-done"):
+                    return last
+            elif op.name not in ("parameter", "conditional"):
+                return each.op, each.slot.path
+        return life.op, life.slot.path
+
+    def _made_at(self, life: Life) -> Source | None:
+        return self._lineage.made_at(*self._writer(life))
+
+    def _read_at(self, life: Life) -> Source | None:
+        return origins.read_at(self._flow, life.op, life.slot.path)
+
+    def _is_saved(self, life: Life) -> bool:
+        """Written by the forward pass and read by the backward. JAX marks the ops of the latter as transposes."""
+        flow, writer = self._flow, self._writer(life)
+        made_by, _ = origins.past_copies(flow, *writer)
+        if not flow.op_name(made_by) or flow.is_backward(made_by) or flow.is_backward(writer[0]):
+            return False
+        return any(flow.is_backward(reader) for each in life.kin for reader in each.readers)
+
+    def _stacked_from(self, life: Life) -> Source | None:
+        """A scan stacks what it saves. The line of the value says more than that of the scan."""
+        flow = self._flow
+        update, _ = flow.producer(*self._writer(life))
+        if flow.ops[update].name != "dynamic-update-slice":
+            return None
+        scans, waiting = (None, flow.source(update)), [flow.producer(*flow.inputs(update)[1])[0]]
+        for at in waiting:
+            name = flow.ops[at].name
+            if name not in (*origins.COPIES, "broadcast", "constant", "parameter") and flow.source(at) not in scans:
+                return flow.source(at)
+            if len(waiting) < _MOST_LOOKED_AT:
+                waiting += [flow.producer(*held)[0] for held in flow.inputs(at)]
+        return None

@@ -1,0 +1,258 @@
+"""Where the memory goes: the peak, what is live at it, and how that changes over the schedule."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.attribution.lineage import Lineage
+from ipyhlo.analysis.attribution.names import Names
+from ipyhlo.analysis.memory.buffers import Buffer, Describer
+from ipyhlo.analysis.units import size
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo import buffer_assignment, parser
+from ipyhlo.ir.hlo.buffer_assignment import Allocation
+from ipyhlo.ir.hlo.cost_analysis import IDLE
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.hlo.liveness import Life, Lifetimes
+from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
+
+_MOST_MOMENTS = 300
+_FRACTION = "XLA_PYTHON_CLIENT_MEM_FRACTION"
+_PLURALS = {"argument": "arguments", "output": "outputs", "constant": "constants", "temporary": "temporaries"}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One point of a memory timeline.
+
+    `bytes`: how many are in use while the op runs.
+    `instruction`, `source`: the op's name in the final HLO, and its line.
+    """
+
+    bytes: int
+    instruction: str
+    source: Source | None
+
+
+@dataclass(frozen=True, repr=False)
+class Memory(Answer):
+    """What `run.memory()` returns, for one device. XLA reserves the whole peak before the program starts.
+
+    `peak_bytes`: arguments, outputs, constants and temporaries, with a donated buffer counted once.
+    `capacity_bytes`: the device's memory; None if it is unknown, as on CPU.
+    `limit_bytes`: how much of that JAX lets itself allocate, which by default is three quarters of a GPU.
+    `buffers`: those that are live at the peak, the largest first.
+    `gap_bytes`, `padding_bytes`: the part of the peak that lies between the buffers, and inside them.
+    `host_bytes`: what is offloaded to the host, which is no part of the peak.
+    `timeline`: the memory in use as the ops run; of a long schedule, the fullest moment of each stretch.
+    """
+
+    peak_bytes: int
+    capacity_bytes: int | None
+    buffers: tuple[Buffer, ...]
+    gap_bytes: int
+    padding_bytes: int
+    host_bytes: int
+    timeline: tuple[Moment, ...]
+    limit_bytes: int | None = None
+
+    @property
+    def fits(self) -> bool | None:
+        """Whether the peak is within `limit_bytes`. None if that is unknown."""
+        return None if self.limit_bytes is None else self.peak_bytes <= self.limit_bytes
+
+    @property
+    def peak(self) -> Moment | None:
+        """The fullest moment of the timeline."""
+        return max(self.timeline, key=lambda moment: moment.bytes, default=None)
+
+    @property
+    @printable
+    def summary(self) -> str:
+        """The peak, what it is made of, and its largest buffers."""
+        return " ".join(self._sentences())
+
+    def _sentences(self) -> Iterator[str]:
+        of_limit = ""
+        if self.fits is False:
+            yield verdict(self)
+        elif self.limit_bytes:
+            share, limit = units.share(self.peak_bytes, self.limit_bytes), size(self.limit_bytes)
+            of_limit = f" ({share} of the {limit} that JAX may allocate on the device)"
+        amounts = (each for each in by_kind(self.buffers).most_common() if each[1] >= self.peak_bytes / 200)
+        kinds = [f"{size(amount)} {_PLURALS.get(kind, kind)}" for kind, amount in amounts]
+        yield f"The peak is {size(self.peak_bytes)}{of_limit}" + (f": {units.listed(kinds, 6)}." if kinds else ".")
+        wasted = self.gap_bytes + self.padding_bytes
+        if wasted:
+            yield f"Gaps and padding take {size(wasted)} ({units.share(wasted, self.peak_bytes)})."
+        if self.host_bytes:
+            yield f"Another {size(self.host_bytes)} is in the host's memory."
+        groups = [same for same in alike(self.buffers) if total(same) >= self.peak_bytes / 50]
+        made = [same for same in groups if same[0].kind not in ("argument", "output")]
+        told = [same for same in groups if same in groups[:2] or same in made[:2]]
+        if told:
+            yield f"Largest: {'; '.join(map(in_words, told))}."
+
+    def _table(self) -> Table:
+        return breakdown(self).table
+
+
+def verdict(found: Memory) -> str:
+    """For a program that does not fit."""
+    assert found.limit_bytes and found.capacity_bytes
+    peak, limit, capacity = map(size, (found.peak_bytes, found.limit_bytes, found.capacity_bytes))
+    if found.peak_bytes > found.capacity_bytes > found.limit_bytes:
+        return f"It does not fit: it needs {peak} on each device, which has {capacity}."
+    said = f"It does not fit: it needs {peak} on each device, where JAX may allocate {limit}"
+    if found.limit_bytes == found.capacity_bytes:  # as of a real card, whose whole size JAX does not tell
+        return f"{said}. {_FRACTION}, which is 0.75 by default, sets that share of the device."
+    needed = math.ceil(100 * found.peak_bytes / found.capacity_bytes) / 100
+    return f"{said} of {capacity}. With {_FRACTION}={needed} or more, it may."
+
+
+def breakdown(found: Memory) -> Breakdown:
+    return Breakdown("At the peak", size, found.peak_bytes, tuple(map(_figure, found.buffers)), "Role")
+
+
+def _figure(buffer: Buffer) -> Figure:
+    """A line that reads an argument is not what makes it take memory."""
+    if buffer.kind == "argument":
+        what = f"{buffer.type}, donated" if buffer.is_donated else buffer.type
+        return Figure(buffer.bytes, buffer.instruction, None, what, buffer.kind, buffer.name)
+    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.type, buffer.kind, buffer.name)
+
+
+def total(buffers: Iterable[Buffer]) -> int:
+    return sum(buffer.bytes for buffer in buffers)
+
+
+def by_kind(buffers: Iterable[Buffer]) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for buffer in buffers:
+        amounts[buffer.kind] += buffer.bytes
+    return +amounts
+
+
+def alike(buffers: Iterable[Buffer]) -> list[list[Buffer]]:
+    """Those of one size and kind from one line, the largest group first."""
+    groups: dict[object, list[Buffer]] = {}
+    for buffer in buffers:
+        place = buffer.type if buffer.kind == "argument" else buffer.source and buffer.source.whole_line
+        groups.setdefault((place, buffer.kind, buffer.bytes), []).append(buffer)
+    return sorted(groups.values(), key=lambda same: -total(same))
+
+
+def in_words(same: list[Buffer]) -> str:
+    first = same[0]
+    types, *others = Counter(buffer.type for buffer in same)
+    types += " or as large" if others else ""
+    what = f"{len(same)} of {types}" if len(same) > 1 else types
+    if first.kind == "argument":
+        return f"{what}, {'arguments such as' if len(same) > 1 else 'the argument'} {first.name} ({size(total(same))})"
+    where = (
+        f", from {units.line(first.source)}, `{units.excerpt(first.source)}`".removesuffix(", ``")
+        if first.source
+        else ""
+    )
+    return f"{what}{where} ({size(total(same))}, {first.kind})"
+
+
+def allocations(compilation: Compilation) -> list[Allocation] | None:
+    """None if XLA dumped no buffer assignment."""
+    compilation.final(HLO)
+    dumped = compilation.stage(HLO).buffers
+    return buffer_assignment.parse(dumped.text) if dumped else None
+
+
+def peak_bytes(compilation: Compilation) -> int | None:
+    """This needs no parse of the HLO."""
+    found = allocations(compilation)
+    return None if found is None else sum(allocation.bytes for allocation in found if not allocation.is_on_host)
+
+
+def memory(compilation: Compilation) -> Memory:
+    return compilation.once(memory, lambda: _memory(compilation))
+
+
+def _memory(compilation: Compilation) -> Memory:
+    everything = allocations(compilation)
+    if everything is None and (failure := compilation.stage(HLO).failure):
+        raise CompileError(f"XLA did not get as far as placing the buffers. {failure}")
+    if everything is None and compilation.program.origin == "hlo as it is":
+        raise CompileError(
+            "HLO text does not say where its buffers lie. Open the dump folder, or the HLO from before optimization."
+        )
+    if everything is None:
+        raise CompileError(
+            f"{compilation.program.title} has no file *{buffer_assignment.FILE_ENDING}, "
+            "which says where the memory goes. "
+            'XLA writes it once it has run every pass, with XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text".'
+        )
+    flow = Flow(compilation.final(HLO).listing)
+    lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
+    if compilation.program.is_read_only and not _is_whole(flow, lifetimes):
+        raise CompileError(
+            f"The *{buffer_assignment.FILE_ENDING} of {compilation.program.title} is cut short, "
+            "or is of another program. "
+            "Dump it again, into an empty folder."
+        )
+    lineage = Lineage(compilation, flow)
+    describer = Describer(flow, lifetimes, Names(compilation, flow), lineage)
+    on_device = [allocation for allocation in everything if not allocation.is_on_host]
+    reserved = [buffer for each in on_device if each.kind != "arena" and (buffer := describer.reserved(each))]
+    stays = [stay for each in on_device if each.kind == "arena" for stay in _stays(each, lifetimes)]
+
+    changes = np.zeros(len(lifetimes.schedule) + 1, np.int64)
+    for life, start, end in stays:
+        changes[start] += life.slot.bytes
+        changes[end + 1] -= life.slot.bytes
+    in_use = total(reserved) + changes.cumsum()
+    busy = [time for time, at in enumerate(lifetimes.schedule) if flow.ops[at].name not in IDLE]
+    stretches = np.array_split(busy, min(len(busy), _MOST_MOMENTS)) if busy else []
+    times = [int(stretch[in_use[stretch].argmax()]) for stretch in stretches]
+    now = max(times, key=lambda time: in_use[time], default=0)
+
+    live = [describer.temporary(life) for life, start, end in stays if start <= now <= end]
+    buffers = sorted((each for each in (*reserved, *live) if each.type[:1] != "("), key=lambda each: -each.bytes)
+    peak = sum(allocation.bytes for allocation in on_device)
+    moments = ((int(in_use[time]), lifetimes.schedule[time]) for time in times)
+    return Memory(
+        peak,
+        compilation.target.capacity_bytes,
+        tuple(buffers),
+        peak - total(buffers),
+        sum(max(buffer.bytes - parser.size_in_bytes(buffer.type), 0) for buffer in buffers),
+        sum(allocation.bytes for allocation in everything) - peak,
+        tuple(Moment(amount, flow.ops[at].label, lineage.made_at(at)) for amount, at in moments),
+        compilation.target.limit_bytes,
+    )
+
+
+def _is_whole(flow: Flow, lifetimes: Lifetimes) -> bool:
+    """Whether there is a place for each argument, and for the result of each kernel."""
+    placed = {life.op for life in lifetimes.lives.values()}
+    kernels = (at for at in lifetimes.schedule if flow.ops[at].name in ("fusion", "copy"))
+    needed = (*flow.parameters(flow.listing.entry).values(), *kernels)
+    return all(at in placed for at in needed if parser.size_in_bytes(flow.ops[at].type))
+
+
+def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int, int]]:
+    """When each value has its place to itself. One that is written over another takes the place from it."""
+    lives = (lifetimes.lives[slot] for slot in arena.slots if slot in lifetimes.lives and slot.type[:1] != "(")
+    ordered = sorted(lives, key=lambda life: (life.slot.offset, life.start))
+    for _, sharing in itertools.groupby(ordered, lambda life: life.slot.offset):
+        in_turn = list(sharing)
+        for life, following in zip(in_turn, [*in_turn[1:], None]):
+            yield life, life.start, min(life.end, following.start - 1) if following else life.end

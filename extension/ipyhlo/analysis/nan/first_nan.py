@@ -1,0 +1,254 @@
+"""Which op made the NaN that reaches the result?"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ipyhlo import activity, execution, jax_private
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer
+from ipyhlo.analysis.blame.blame import Blame, blame
+from ipyhlo.analysis.interpreter import tape_lowering
+from ipyhlo.analysis.interpreter.tape_lowering import Tape
+from ipyhlo.analysis.nan import nan_cures, taint_propagation, taint_rules
+from ipyhlo.analysis.nan.taint_propagation import Extent, Found, Origin
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.model import Source
+from ipyhlo.jax_private import jaxprs
+from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.values import Value, type_text
+
+_JOINED_BY = {"div": " by ", "rem": " by ", "pow": " to the power "}
+_NONLINEAR = ("acos", "asin", "atanh", "exp", "integer_pow", "log", "log1p", "pow", "rsqrt", "sqrt")
+
+
+@dataclass(frozen=True, repr=False)
+class FirstNan(Answer):
+    """What `run.first_nan()` returns: the op that made the NaN, or else the infinity, which reaches the result.
+
+    `source`: its line; in a derivative, the forward line; for an argument, None.
+    `primitive`: the op; "" for an argument, and "constant" for a constant.
+    `index`: the element, in the op's result or in the argument.
+    `operands`: their values there, for an op that works element by element.
+    `iterations`: those of the loops around it, outermost first, counted from 0.
+    `is_backward`: whether the fault is in a derivative, and the function's own value does not have it.
+    `cause`: the line of the infinity behind it, if there is one.
+    `argument`: the argument that it came in with, if no op made it.
+    `blame`: the passes behind it, if it appears only when compiled.
+    `summary`: the answer in a few sentences, with the usual cure for a well-known kind.
+    """
+
+    source: Source | None
+    primitive: str
+    summary: str = ""
+    is_backward: bool = False
+    cause: Source | None = None
+    index: tuple[int, ...] = ()
+    operands: tuple[Any, ...] = ()
+    iterations: tuple[int, ...] = ()
+    argument: str = ""
+    blame: Blame | None = None
+
+
+def first_nan(compilation: Compilation) -> FirstNan | None:
+    program = tape_lowering.traced_program(compilation, "first_nan")
+    compiled = None
+    activity.report("Running the compiled program")
+    with contextlib.suppress(execution.Unrunnable):  # it reaches a host callback
+        compiled = execution.execute(compilation, execution.inputs(compilation)).outputs
+        if all(map(taint_rules.is_finite, compiled)):
+            return None
+    tape = Tape(compilation, program.traced.jaxpr, opens=lambda _: True)
+    if found := tape.run(taint_propagation.first_bad, compiled):
+        return _Telling(program, tape, found, compiled is not None).answer()
+    return _only_when_compiled(compilation, compiled) if compiled else None
+
+
+def _only_when_compiled(compilation: Compilation, compiled: Sequence[np.ndarray]) -> FirstNan:
+    what = "NaN" if taint_rules.has_nan(compiled) else "infinity"
+    blamed = blame(compilation)
+    said = f"The {what} appears only when the program is compiled: op by op, those elements do not have it. "
+    return FirstNan(blamed.source, blamed.primitive, said + blamed.summary, blame=blamed)
+
+
+class _Telling:
+    def __init__(self, program: TracedProgram, tape: Tape, found: Found, was_compiled: bool) -> None:
+        self._program, self._tape, self._found, self._was_compiled = program, tape, found, was_compiled
+        self._origin = found.origin
+        self._is_nan = bool(np.isnan(found.origin.value))
+
+    def answer(self) -> FirstNan:
+        origin = self._origin
+        cause = origin.cause if self._is_nan else origin
+        return FirstNan(
+            self._source(origin),
+            self._primitive(origin),
+            " ".join(self._sentences()),
+            self._is_in_derivative,
+            self._source(cause) if cause else None,
+            origin.index,
+            tuple(each.item() for each in origin.operands if not isinstance(each, Extent)),
+            tuple(iteration for _, iteration in self._loops(origin)),
+            self._program.parameters[origin.position].name if origin.kind == "argument" else "",
+        )
+
+    def _sentences(self) -> Iterator[str]:
+        origin, found = self._origin, self._found
+        lead = "The NaN" if self._is_nan else "The result has no NaN, but an infinity. It"
+        yield f"{lead} {self._how(origin)}."
+        output = self._program.outputs[found.output].name
+        yield f"{self._which(origin)} It reaches {output}{f' at {list(found.index)}' if found.index else ''}.".lstrip()
+        forward = found.of_primal if self._is_in_derivative and self._is_reverse_mode else None
+        if self._is_in_derivative:
+            yield f"The fault is in the derivative of that line{'' if forward else ', and not in its value'}."
+        if self._is_in_backward_rule:
+            whose = "" if jax_private.LOCATES_BACKWARD_RULES else ", to which this JAX gives the line of the call"
+            yield f"The op is in a custom_vjp's backward function{whose}."
+        if origin.cause:
+            yield f"The infinity behind it {self._how(origin.cause)}."
+        if forward:
+            yield f"The forward pass does not end in a finite value either: its {forward.value!s} {self._how(forward)}."
+        yield from self._doubts()
+        is_jaxs_rule = self._is_in_derivative and not forward and not self._is_in_backward_rule
+        if cure := nan_cures.cure(self._facts(forward or origin), is_jaxs_rule):
+            yield cure
+
+    def _how(self, origin: Origin) -> str:
+        if origin.kind == "argument":
+            name = self._program.parameters[origin.position].name
+            return f"came in with the argument {name}{f', at {list(origin.index)}' if origin.index else ''}"
+        source = self._source(origin)
+        where = f"{f', {units.quoted(source)}' if source else ''}{units.iterations(self._loops(origin))}"
+        if origin.kind == "constant":
+            held = self._tape.sites[origin.stack[-1][0]].constant
+            name = next((each.name for each in self._program.constants if each.array is held), Value.UNNAMED)
+            return f"is {f'the constant {origin.value!s}' if not origin.shape else f'in {name}'}{where}"
+        primitive = self._primitive(origin)
+        said = list(map(_said, origin.operands))
+        operands = _JOINED_BY[primitive].join(said) if primitive in _JOINED_BY else units.listed(said)
+        if primitive == "convert_element_type":
+            operands += f" to {origin.dtype}"
+        elif primitive == "integer_pow":
+            operands += f" to the power {self._equations(origin)[-1].params['y']}"
+        is_rule = self._is_transposed(origin) and not (self._is_in_derivative and origin is self._origin)
+        return f"comes from {primitive} of {operands}{', in the derivative' if is_rule else ''}{where}"
+
+    def _which(self, origin: Origin) -> str:
+        if not origin.shape or (origin.kind == "argument" and origin.count == 1):
+            return ""
+        type_, kind = type_text(origin.shape, origin.dtype), "NaNs" if self._is_nan else "infinities"
+        among = f", one of {origin.count:,} {kind} there" if origin.count > 1 else ""
+        return f"That is element {list(origin.index)} of {type_}{among}."
+
+    def _doubts(self) -> Iterator[str]:
+        origin = self._origin
+        doubts = origin.doubts | (origin.cause.doubts if origin.cause else 0)
+        if doubts & taint_rules.UNSURE_OF_EVENT:
+            yield "On the way, one op mixes those of many origins, so the one in the result may be a later one."
+        elif doubts:
+            yield "On the way, one op mixes many of these, so the element that reaches the result may be a later one."
+        holds_ops = origin.kind == "op" and any(True for _ in jaxprs.inside(self._equations(origin)[-1]))
+        if holds_ops and not self._primitive(origin).startswith("scatter"):
+            yield f"{self._primitive(origin)} is run whole, so the op inside it is not known."
+        if not self._was_compiled:
+            yield "The program has host callbacks, so it was run only op by op, and without its prints."
+
+    @functools.cached_property
+    def _is_reverse_mode(self) -> bool:
+        return any(jaxprs.TRANSPOSE in jaxprs.transforms(each) for each in self._program.equations)
+
+    @functools.cached_property
+    def _is_in_derivative(self) -> bool:
+        origin, found = self._origin, self._found
+        scopes = {scope for equation in self._equations(origin) for scope in jaxprs.transforms(equation)}
+        if jaxprs.JVP not in scopes or origin.kind == "argument":
+            return False
+        if not self._is_reverse_mode:
+            return found.has_clean_primal  # in forward mode, a tangent is a result just like the value
+        if self._is_transposed(origin):
+            return True
+        # A checkpoint makes the same NaN twice, in two copies of one op.
+        own = self._identity(origin.stack)
+        return all(self._identity(stack) != own for stack in found.in_primal)
+
+    @property
+    def _is_in_backward_rule(self) -> bool:
+        """JAX's own transposes are all linear."""
+        return self._is_transposed(self._origin) and self._primitive(self._origin) in _NONLINEAR
+
+    def _is_transposed(self, origin: Origin) -> bool:
+        scopes = [scope for equation in self._equations(origin) for scope in jaxprs.transforms(equation)]
+        return jaxprs.TRANSPOSE in scopes and jaxprs.RECOMPUTED not in scopes
+
+    def _identity(self, stack: taint_propagation.Stack) -> tuple[object, ...]:
+        sites = [site for site, _ in stack]
+        equation = self._tape.sites[sites[-1]].equation if sites else None
+        return self._tape.source(sites), equation and equation.primitive
+
+    def _facts(self, origin: Origin) -> nan_cures.Facts:
+        around, beside = self._equations(origin), set()
+        if origin.kind == "op":
+            own = jaxprs.frames(around[-1].source_info.traceback)
+            alike = (
+                each
+                for each in self._tape.sites[origin.stack[-1][0]].jaxpr.eqns
+                if jaxprs.frames(each.source_info.traceback) == own
+            )
+            beside = {each.primitive.name for each in alike if jaxprs.TRANSPOSE not in jaxprs.transforms(each)}
+        return nan_cures.Facts(
+            self._primitive(origin),
+            tuple(each for each in origin.operands if not isinstance(each, Extent)),
+            origin.value,
+            frozenset(beside),
+            frozenset(each.params["name"] for each in around if each.primitive.name in tape_lowering.JITS),
+            frozenset(self._onward(origin)),
+            bool(origin.shape),
+            self._facts(origin.cause) if origin.cause else None,
+        )
+
+    def _onward(self, origin: Origin) -> Iterator[str]:
+        """A derivative's op may be in another jaxpr than the expression that it belongs to."""
+        if origin.kind == "constant":
+            yield from map(nan_cures.name_of, self._equations(origin)[-1:])
+        source = self._source(origin)
+        for jaxpr in {id(site.jaxpr): site.jaxpr for site in self._tape.sites}.values() if source else ():
+            yield from nan_cures.readers(
+                jaxpr, (each for each in jaxpr.eqns if tape_lowering.source_of([each]) == source)
+            )
+
+    def _equations(self, origin: Origin) -> list[Any]:
+        return [equation for site, _ in origin.stack if (equation := self._tape.sites[site].equation)]
+
+    def _primitive(self, origin: Origin) -> str:
+        if origin.kind == "op":
+            return self._equations(origin)[-1].primitive.name
+        return "constant" if origin.kind == "constant" else ""
+
+    def _source(self, origin: Origin) -> Source | None:
+        """An op that is run whole may have a line only inside."""
+        around = self._equations(origin)
+        inside = (each for op in around[-1:] for jaxpr in jaxprs.inside(op) for each in jaxpr.eqns)
+        return tape_lowering.source_of(around) or next(
+            filter(None, (tape_lowering.source_of([each]) for each in inside)), None
+        )
+
+    def _loops(self, origin: Origin) -> list[tuple[Source | None, int]]:
+        sites = [site for site, _ in origin.stack]
+        counted = [(depth, iteration) for depth, (_, iteration) in enumerate(origin.stack) if iteration >= 0]
+        return [(self._tape.source(sites[: depth + 1]), iteration) for depth, iteration in counted]
+
+
+def _said(operand: Any) -> str:
+    if not isinstance(operand, Extent):
+        return str(operand)
+    type_ = type_text(operand.shape, operand.dtype)
+    if operand.least is None:
+        return type_
+    ends = dict.fromkeys(map(str, (operand.least, operand.most)))
+    return f"{type_} ({' to '.join(ends)})"

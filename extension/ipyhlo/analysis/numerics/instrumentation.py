@@ -1,0 +1,86 @@
+"""Run a compilation's program so that it also returns some of the values inside it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipyhlo import execution
+from ipyhlo.analysis import trials
+from ipyhlo.analysis.numerics import taps
+from ipyhlo.analysis.numerics.taps import Path, Spot
+from ipyhlo.compilation import Compilation
+from ipyhlo.mlir import surgery
+from ipyhlo.programs.settings import Settings
+from ipyhlo.programs.supplied.module import derived
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
+
+Arrays = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Taken:
+    results: Arrays  # the program's own
+    times: int  # how often the values' block ran
+    values: Arrays
+
+
+class Tappable:
+    def __init__(self, compilation: Compilation, inputs: Arrays, module: Blob | None = None) -> None:
+        """Raises CompileError if the program gives no result. A `module` must have no calls left to inline."""
+        self.compilation, self.inputs, self._given = compilation, inputs, module
+        self._ran = execution.execute(trials.trial(compilation), inputs)
+        self.results = self._ran.outputs
+        self._spots: Cache[Path, list[Spot]] = Cache(limit=16)
+
+    @functools.cached_property
+    def _module(self) -> Blob:
+        return self._given or trials.in_mlir(self.compilation, surgery.flattened, self.compilation.lowering.module)
+
+    def spots(self, path: Path = ()) -> list[Spot]:
+        edition = self.compilation.program.edition
+        return self._spots.fetch(
+            path, lambda: trials.in_mlir(self.compilation, taps.spots, self._module, path, edition)
+        )
+
+    def tapped(self, path: Path, spots: Sequence[Spot], loops: int = 0) -> Tapped:
+        """Raises CompileError. So many of the ops on the path are loops."""
+        compilation = self.compilation
+        wanted = [(spot.op, spot.result) for spot in spots]
+        module = trials.in_mlir(compilation, taps.tapped, self._module, path, wanted)
+        settings = widened(compilation.lowering.settings, len(self.inputs), loops, len(self.results), len(spots) + 1)
+        program = derived(compilation.program, module, compilation.options, settings)
+        tried = Compilation(program, compilation.options, compilation.entry, compilation.user_passes, is_trial=True)
+        return Tapped(trials.trial(tried), len(self.results), trials.patience(self._ran.seconds))
+
+
+@dataclass(frozen=True)
+class Tapped:
+    compilation: Compilation
+    results: int
+    seconds: float
+
+    def run(self, inputs: Arrays, iterations: Sequence[int] = ()) -> Taken:
+        """Raises CompileError."""
+        more = [np.asarray(iteration, np.int32) for iteration in iterations]
+        outputs = execution.execute(self.compilation, [*inputs, *more], self.seconds).outputs
+        return Taken(outputs[: self.results], int(outputs[self.results]), outputs[self.results + 1 :])
+
+
+def widened(old: Settings, inputs: int, more_inputs: int, outputs: int, more_outputs: int) -> Settings:
+    """For a module that takes and returns more values, after its own."""
+    return dataclasses.replace(
+        old,
+        propagate_to_inputs=_extended(old.propagate_to_inputs, inputs, [False] * more_inputs),
+        propagate_to_outputs=_extended(old.propagate_to_outputs, outputs, [True] * more_outputs),
+    )
+
+
+def _extended(flags: tuple[bool, ...], count: int, more: list[bool]) -> tuple[bool, ...]:
+    """XLA takes a single flag for all."""
+    return (*(flags * count if len(flags) == 1 else flags), *more) or (False,)

@@ -1,0 +1,157 @@
+"""Did the MLIR passes change what the program computes? Run it with them and without, in the worker, on copies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ipyhlo import activity, execution
+from ipyhlo.analysis.findings.finding import Finding
+from ipyhlo.analysis.numerics import distances, noise
+from ipyhlo.analysis.numerics.distances import Distance
+from ipyhlo.analysis.trials import patience
+from ipyhlo.compilation import Compilation
+from ipyhlo.escaping import printable
+from ipyhlo.options.limits import Limits
+from ipyhlo.runtime import running
+from ipyhlo.runtime.job import Job
+from ipyhlo.stages.hlo import HLO, job_for
+from ipyhlo.stages.stablehlo import STABLEHLO
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.worker.process import Stopped
+from ipyhlo.xla import jobs
+
+# Beyond any of these, the check waits to be asked.
+MOST_OPS = 5_000
+MOST_FLOPS = 10**10
+MOST_BYTES = 256 << 20
+MOST_SECONDS = 10.0
+
+
+@dataclass(frozen=True, repr=False)
+class ResultCheck:
+    """What `run.check_result()` returns: whether the MLIR passes changed the result.
+
+    `verdict`, `reason`: "same result", "differs" or "not checked", and why.
+    `distance`: from the result without MLIR passes, if both were run.
+    `waits`: whether it was left unchecked only because of its cost.
+    `finding`: if the result differs, the pass at fault.
+    """
+
+    verdict: Literal["same result", "differs", "not checked"]
+    reason: str
+    distance: Distance | None = None
+    waits: bool = False
+    finding: Finding | None = None
+
+    @printable
+    def __repr__(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.reason}"
+
+
+def check(compilation: Compilation, asked: bool = False) -> ResultCheck:
+    """Unless `asked`, a costly program is not checked, even if it has been before."""
+    cheaply = compilation.once((check, False), lambda: _check(compilation, False))
+    return compilation.once((check, True), lambda: _check(compilation, True)) if asked and cheaply.waits else cheaply
+
+
+def _check(compilation: Compilation, asked: bool) -> ResultCheck:
+    if not compilation.plan.active:
+        return ResultCheck("same result", "no MLIR pass runs.")
+    lowered = compilation.stage(STABLEHLO)
+    if not lowered.initial or not lowered.final:
+        return ResultCheck("not checked", "an MLIR pass failed.")
+    if lowered.final.blob is lowered.initial.blob:
+        return ResultCheck("same result", "no MLIR pass changed the program.")
+    if obstacle := _obstacle(compilation):
+        return ResultCheck("not checked", obstacle)
+    if not asked and (cost := _too_costly(compilation, lowered.initial)):
+        return ResultCheck("not checked", cost, waits=True)
+    activity.report("Checking the result")
+    try:
+        judge = Judge(compilation, asked)
+    except Stopped as error:
+        if error.timed_out and error.while_running and not asked:
+            return ResultCheck("not checked", f"it runs for over {MOST_SECONDS:g} s.", waits=True)
+        return ResultCheck("not checked", f"without the MLIR passes, the program gives no result. {error}")
+    distance = judge.distance(lowered.final)
+    if distance.unknown:
+        return ResultCheck("not checked", f"{distance.unknown}.")
+    if distance.verdict == "different":
+        return ResultCheck("differs", f"{distances.extent(distance)}.", distance)
+    how = "bit for bit" if distance.verdict == "identical" else "to within rounding"
+    return ResultCheck("same result", f"with the MLIR passes and without, {how}, on these arguments.", distance)
+
+
+def _obstacle(compilation: Compilation) -> str:
+    lowering = compilation.lowering
+    try:
+        execution.arrays(compilation)
+    except execution.Unrunnable as error:
+        return error.reason
+    if lowering.unrunnable:
+        return "it has host callbacks, and the check runs no such program."
+    if lowering.plugins.unportable or (not compilation.options.isolate and lowering.platform != "cpu"):
+        return "it can run only in the kernel, and the check runs only in a worker."
+    return ""
+
+
+def _too_costly(compilation: Compilation, module: Snapshot) -> str:
+    """What needs no compile is looked at first."""
+    if "has_side_effect = true" in module.abridged:
+        return "it has a custom call with side effects."
+    if (ops := sum(module.op_counts.values())) > MOST_OPS:
+        return f"it has {ops:,} ops, and the limit for checking unasked is {MOST_OPS:,}."
+    held = module.blob.size + sum(value.bytes for value in (*compilation.lowering.inputs, *compilation.program.outputs))
+    if held <= MOST_BYTES:
+        cost = compilation.stage(HLO).cost
+        held += cost.temporary_bytes or 0
+        if (cost.flops or 0) > MOST_FLOPS:
+            return f"it takes {cost.flops:.1e} FLOPs, and the limit for checking unasked is {MOST_FLOPS:.0e}."
+    if held > MOST_BYTES:
+        return f"it needs {held >> 20:,} MiB, and the limit for checking unasked is {MOST_BYTES >> 20} MiB."
+    return ""
+
+
+class Judge:
+    """Compares the result of any module of the stablehlo stage with that of the first."""
+
+    def __init__(self, compilation: Compilation, patient: bool = True) -> None:
+        """Raises Stopped if the first gives none."""
+        self._compilation = compilation
+        self._inputs = execution.inputs(compilation)
+        plain = job_for(compilation, None)
+        ran = self._run(plain, self._inputs, math.inf if patient else MOST_SECONDS)
+        self._expected, self._seconds = ran.outputs, patience(ran.seconds)
+        self._rounding = noise.rounding_of(
+            compilation, self._inputs, lambda inputs: self._run(plain, inputs, self._seconds).outputs, self._expected
+        )
+        self._known: dict[Snapshot, Distance] = {}
+
+    def distance(self, module: Snapshot) -> Distance:
+        if module not in self._known:
+            self._known[module] = self._distance(job_for(self._compilation, module))
+        return self._known[module]
+
+    def is_wrong(self, module: Snapshot) -> bool | None:
+        distance = self.distance(module)
+        return None if distance.unknown else distance.verdict == "different"
+
+    def _distance(self, job: Job) -> Distance:
+        try:
+            outputs = self._run(job, self._inputs, self._seconds).outputs
+        except Stopped as error:
+            if not error.while_running:
+                return Distance(unknown="XLA cannot compile what the MLIR passes made")
+            if error.timed_out:
+                return Distance(unknown="with the MLIR passes, the program is still running after ten times as long")
+            return Distance(mismatch="with the MLIR passes, the program crashes")
+        return distances.distance(self._expected, outputs, self._rounding)
+
+    def _run(self, job: Job, inputs: Sequence[np.ndarray], seconds: float) -> running.Executed:
+        limits = Limits(True, self._compilation.options.timeout, seconds)
+        return jobs.lane(job).call(limits, running.execute, job, list(inputs))

@@ -1,0 +1,123 @@
+"""Profile a program whose loops are too long to trace: count their trips, trace the first few, and multiply."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipyhlo import activity, execution
+from ipyhlo.analysis import trials
+from ipyhlo.analysis.numerics.instrumentation import widened
+from ipyhlo.analysis.time import trip_counts
+from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.runtime import profiling, running
+from ipyhlo.runtime.profiling import Traced
+from ipyhlo.stages.hlo import job_of
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.xla import jobs
+
+_EVENTS_IN_A_PART = 30_000
+_MARK = re.compile(rf'{trip_counts.MARK}="(\d+)"')
+_NO_LIMIT = np.iinfo(np.int64).max
+
+
+def holders_of(flow: Flow) -> frozenset[str]:
+    return frozenset(flow.ops[at].label for at in flow.scheduled() if is_holder(flow, at))
+
+
+def without_overhead(traced: Traced, holders: frozenset[str]) -> dict[str, tuple[float, int]]:
+    """Recording a tiny op takes longer than running it. Much of that falls between ops, so their loop is cut first."""
+    held = sum(seconds for name, (seconds, _) in traced.ops.items() if name in holders)
+    worked = sum(seconds for seconds, _ in traced.ops.values()) - held
+    of_work = min(traced.call_seconds / worked, 1) if worked else 0
+    of_holding = min(max(traced.call_seconds - worked, 0) / held, 1) if held else 0
+    return {
+        name: (seconds * (of_holding if name in holders else of_work), count)
+        for name, (seconds, count) in traced.ops.items()
+    }
+
+
+@dataclass(frozen=True)
+class Extrapolated:
+    """An op of the counting program, as if its loops had made all their trips."""
+
+    at: int
+    time: OpTime
+    is_in_a_loop: bool
+
+
+class Counting:
+    """The program, compiled again so that it counts. Raises CompileError if it cannot be."""
+
+    def __init__(self, compilation: Compilation, inputs: Sequence[np.ndarray], without: tuple[str, ...] = ()) -> None:
+        activity.report("Profiling: counting the trips of its loops")
+        self._compilation, self._inputs, lowering = compilation, inputs, compilation.lowering
+        module, self._loops = trials.in_mlir(compilation, trip_counts.counting, job_of(compilation).module)
+        settings = widened(lowering.settings, len(inputs), 1, len(compilation.program.outputs), self._loops)
+        options = dataclasses.replace(
+            compilation.options,
+            excluded_passes=(*compilation.options.excluded_passes, *without),
+            xla_flags=(*compilation.options.xla_flags, *compilation.target.tracing_flags.items()),
+        )
+        self._job = jobs.make(dataclasses.replace(lowering, settings=settings), options, module)
+        text = execution.in_worker(compilation, profiling.final_hlo, job=self._job)
+        self.flow = Flow(Snapshot("hlo", text).listing)
+        self._trips = self._counts(_NO_LIMIT)
+
+    def _with_limit(self, limit: int) -> list[np.ndarray]:
+        return [*self._inputs, np.asarray(limit, np.int64)]
+
+    def _counts(self, limit: int) -> list[int]:
+        ran = execution.in_worker(self._compilation, running.execute, self._with_limit(limit), job=self._job)
+        return list(map(int, ran.outputs[len(ran.outputs) - self._loops :]))
+
+    def _number(self, loop: int) -> int | None:
+        """None for a loop that XLA wrote."""
+        return int(mark[1]) if (mark := _MARK.search(self.flow.ops[loop].key)) else None
+
+    def loops(self) -> Iterator[tuple[int, int]]:
+        """Each of the program's own, with its trips in the whole call."""
+        for at in self.flow.scheduled():
+            if self.flow.ops[at].name == "while" and (number := self._number(at)) is not None:
+                yield at, self._trips[number]
+
+    def _around(self, at: int) -> tuple[int | None, int]:
+        """The innermost loop that is counted, and the trips of those that XLA wrote inside it."""
+        inner = 1
+        while (loop := self.flow.loop_around(at)) is not None and self._number(loop) is None:
+            at, inner = loop, inner * (self.flow.trips(loop) or 1)
+        return None if loop is None else self._number(loop), inner
+
+    @property
+    def events(self) -> int:
+        """At most so many ops run in the whole call."""
+        places = map(self._around, kernels(self.flow))
+        return sum(inner * (1 if number is None else self._trips[number]) for number, inner in places)
+
+    def part(self) -> tuple[list[Extrapolated], int]:
+        """Without the ops that count. And the most trips of a loop that were traced."""
+        flow, holders = self.flow, holders_of(self.flow)
+        places = {flow.ops[at].label: (at, *self._around(at)) for at in kernels(flow)}
+        for_each_trip = sum(inner for _, number, inner in places.values() if number is not None)
+        limit = max(_EVENTS_IN_A_PART // max(for_each_trip, 1), 2)
+        made = self._counts(limit)
+        traced = execution.in_worker(
+            self._compilation, profiling.trace, self._with_limit(limit), holders, job=self._job
+        )
+        timer, found = Timer(self._compilation, flow), []
+        for name, (seconds, count) in without_overhead(traced, holders).items():
+            if name in places and (op := timer.timed(places[name][0], 0, 0)).source:
+                at, number, _ = places[name]
+                times = 1 if number is None else self._trips[number] / max(made[number], 1)
+                own = self._number(at) if flow.ops[at].name == "while" else None
+                longer = times if own is None else self._trips[own] / max(made[own], 1)
+                if trip_counts.OURS not in flow.op_name(at):
+                    whole = dataclasses.replace(op, seconds=seconds * longer, count=round(count * times))
+                    found.append(Extrapolated(at, whole, number is not None or own is not None))
+        return found, max(made, default=0)

@@ -1,0 +1,228 @@
+"""Measure each op of a compiled program: from one trace of a whole call, or where that is too long, of a part."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ipyhlo import activity, execution
+from ipyhlo.analysis import units
+from ipyhlo.analysis.time import roofline
+from ipyhlo.analysis.time.long_loops import Counting, Extrapolated, holders_of, without_overhead
+from ipyhlo.analysis.time.roofline import OpTime, Timer, is_one_kernel, kernels
+from ipyhlo.analysis.units import duration
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.model import Source
+from ipyhlo.runtime import profiling, running
+from ipyhlo.runtime.profiling import Event, Traced
+from ipyhlo.stages.hlo import HLO, job_of
+from ipyhlo.xla import jobs
+
+MOST_EVENTS = 500_000  # runs of ops in one trace; reading it takes 3 KB and 20 µs for each
+_MOST_EVENTS_UNFORESEEN = 100_000  # past this, a program that has been compiled to count is as well traced in part
+_QUICKEST_OP_SECONDS = 20e-9
+_SLOWED = 1.5  # times as long under the profiler
+_WORTH_SPLITTING = 0.05  # of the time
+_HOISTING = "small-while-loop-hoisting"  # which makes one kernel of a loop
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    call_seconds: float
+    ops: list[OpTime]
+    method: list[str]
+    unmatched_seconds: float = 0.0
+    events: list[Event] = field(default_factory=list)
+    trips: dict[Source | None, int] = field(default_factory=dict)  # of the loops of unknown length, by line
+
+
+def measure(compilation: Compilation) -> Measurement:
+    """Raises CompileError, or Unrunnable if it reaches a host callback."""
+    activity.report("Profiling")
+    return _Profiler(compilation).measure()
+
+
+class _Profiler:
+    def __init__(self, compilation: Compilation) -> None:
+        self._compilation, self._inputs = compilation, execution.inputs(compilation)
+        self._flow = flow = Flow(compilation.final(HLO).listing)
+        self._timer = Timer(compilation, flow)
+        self._named = {flow.ops[at].label: at for at in flow.scheduled()}
+        self._unbounded = [at for at in self._named.values() if flow.ops[at].name == "while" and flow.trips(at) is None]
+
+    def measure(self) -> Measurement:
+        flow = self._flow
+        runners = set(kernels(flow))
+        is_too_long = sum(flow.runs(flow.ops[at].parent, guess=True) or 0 for at in runners) > MOST_EVENTS
+        found = None
+        if is_too_long or not runners.isdisjoint(self._unbounded):
+            found = self._if_too_long(self._call_seconds(), is_too_long)
+        found = found or self._whole()
+        with contextlib.suppress(CompileError):  # each such loop then keeps its one line, and its note says why
+            self._split(found)
+        return found
+
+    def _call_seconds(self) -> float:
+        return execution.in_worker(self._compilation, running.measure, self._inputs, 2, 0.1)
+
+    def _if_too_long(self, call_seconds: float, is_known_to_be: bool) -> Measurement | None:
+        if not is_known_to_be and call_seconds < _MOST_EVENTS_UNFORESEEN * _QUICKEST_OP_SECONDS:
+            return None
+        try:
+            counting = Counting(self._compilation, self._inputs)
+            if not is_known_to_be and counting.events <= _MOST_EVENTS_UNFORESEEN:
+                return None
+            ops, traced_trips = counting.part()
+        except CompileError as error:
+            said = f"Its ops run too often for one trace, and its loops cannot be cut short: {str(error)[:300]}"
+            return Measurement(call_seconds, call_seconds, [], [said], call_seconds)
+        once = sum(each.time.seconds for each in ops if not each.is_in_a_loop)
+        repeated = sum(each.time.seconds for each in ops if each.is_in_a_loop)
+        of_once = min(call_seconds / once, 1) if once else 0
+        of_repeated = max(call_seconds - once, 0) / repeated if repeated else 0
+        fitted = [(each, each.time.seconds * (of_repeated if each.is_in_a_loop else of_once)) for each in ops]
+        said = (
+            "That is the best of a few calls with no profiler. Its ops run too often for one trace, so their times "
+            f"come from the first {traced_trips:,} trips of its loops, scaled to fit."
+        )
+        own = self._as_our_own(counting.flow, fitted)
+        unmatched = max(call_seconds - sum(op.seconds for op in own), 0)
+        return Measurement(call_seconds, call_seconds, own, [said], unmatched, trips=self._trips_of(counting))
+
+    def _as_our_own(self, theirs: Flow, ops: Iterable[tuple[Extrapolated, float]]) -> list[OpTime]:
+        """The counting program's ops have other names. One with no like, such as a loop's test, joins its loop."""
+        alike: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
+        for at in kernels(self._flow):
+            alike[_signature(self._flow, at)].append(at)
+        parts: dict[int, list[OpTime]] = collections.defaultdict(list)
+        counts: dict[int, int | None] = {}
+        for each, seconds in sorted(ops, key=lambda pair: pair[0].at):
+            waiting = alike.get(_signature(theirs, each.at))
+            ours = waiting[0] if waiting else self._loop_like(theirs, each.at)
+            if waiting:
+                counts[waiting.popleft()] = each.time.count
+            if ours is not None:
+                parts[ours].append(dataclasses.replace(each.time, seconds=seconds))
+        found = []
+        for at, times in parts.items():
+            count = self._flow.runs(self._flow.ops[at].parent) or counts.get(at)
+            op = self._timer.timed(at, sum(each.seconds for each in times), count)
+            found.append(op if len(times) == 1 and at in counts else roofline.shared(op, roofline.by_line(times)))
+        return found
+
+    def _loop_like(self, theirs: Flow, at: int) -> int | None:
+        """The op of ours that runs the loop which is, or is around, an op of another compile."""
+        loop = at if theirs.ops[at].name == "while" else theirs.loop_around(at)
+        while loop is not None:
+            for ours in self._named.values():
+                if self._flow.ops[ours].name == "while" and _signature(self._flow, ours) == _signature(theirs, loop):
+                    return self._kernel_of(ours)
+            loop = theirs.loop_around(loop)
+        return None
+
+    def _kernel_of(self, at: int) -> int:
+        """The outermost single kernel that it is in, or itself."""
+        found = at
+        while callers := self._flow.callers.get(self._flow.ops[at].parent):
+            at = callers[0]
+            found = at if is_one_kernel(self._flow, at) else found
+        return found
+
+    def _trips_of(self, counting: Counting) -> dict[Source | None, int]:
+        unknown = {_signature(self._flow, at) for at in self._unbounded}
+        counted = ((at, trips) for at, trips in counting.loops() if _signature(counting.flow, at) in unknown)
+        return _by_line(counting.flow, counted)
+
+    def _whole(self) -> Measurement:
+        compilation, flow, holders = self._compilation, self._flow, holders_of(self._flow)
+        job = job_of(compilation)
+        if flags := compilation.target.tracing_flags:
+            options = dataclasses.replace(
+                compilation.options, xla_flags=(*compilation.options.xla_flags, *flags.items())
+            )
+            job = jobs.make(compilation.lowering, options, job.module)
+        traced = execution.in_worker(compilation, profiling.trace, self._inputs, holders, job=job)
+        found = of_a_trace(compilation, flow, traced)
+        if flags:
+            found.call_seconds = self._call_seconds()
+            found.method.append("The trace was made without command buffers, which would hide their ops.")
+        found.method.append(f"With no profiler, a whole call takes {duration(found.call_seconds)}.")
+        runs = {at: traced.ops[name][1] for name, at in self._named.items() if name in traced.ops}
+        bodies = ((at, flow.body(flow.ops[at].callees[1])) for at in self._unbounded)
+        found.trips = _by_line(flow, ((at, max(runs.get(each, 0) for each in body)) for at, body in bodies))
+        return found
+
+    def _split(self, found: Measurement) -> None:
+        """Share out the time of the loops that are one kernel, by a compile in which they are not."""
+        whole = {op.name: op for op in found.ops if is_one_kernel(self._flow, self._named[f"%{op.name}"])}
+        if sum(op.seconds for op in whole.values()) <= _WORTH_SPLITTING * found.seconds:
+            return
+        counting = Counting(self._compilation, self._inputs, without=(_HOISTING,))
+        work = [
+            each for each in counting.part()[0] if each.is_in_a_loop and not roofline.is_holder(counting.flow, each.at)
+        ]
+        # Running any op by itself takes a while, which is no part of the one kernel.
+        least = min((each.time.seconds / each.time.count for each in work if each.time.count), default=0)
+        inside: dict[int | None, list[OpTime]] = collections.defaultdict(list)
+        for each in work:
+            seconds = max(each.time.seconds - least * (each.time.count or 0), each.time.seconds / 100)
+            inside[self._loop_like(counting.flow, each.at)].append(dataclasses.replace(each.time, seconds=seconds))
+        split = {
+            name: roofline.shared(op, roofline.by_line(parts))
+            for name, op in whole.items()
+            if (parts := inside.get(self._named[f"%{name}"]))
+        }
+        found.ops = [split.get(op.name, op) for op in found.ops]
+        found.trips |= self._trips_of(counting)
+        if split:
+            loops = "a loop" if len(split) == 1 else units.counted(len(split), "loop")
+            found.method.append(
+                f"XLA made one kernel of {loops}. That time is split among its lines by a second profile, with "
+                f"{_HOISTING} off, and so is rough."
+            )
+
+
+def of_a_trace(compilation: Compilation, flow: Flow, traced: Traced) -> Measurement:
+    timer, named = Timer(compilation, flow), {flow.ops[at].label: at for at in flow.scheduled()}
+    is_slowed = traced.seconds > _SLOWED * traced.call_seconds
+    times = without_overhead(traced, holders_of(flow)) if is_slowed else traced.ops
+    ops = [
+        timer.timed(named[name], seconds, flow.runs(flow.ops[named[name]].parent) or count)
+        for name, (seconds, count) in times.items()
+        if name in named
+    ]
+    if not times and next(kernels(flow), None) is not None:
+        return Measurement(
+            traced.call_seconds, traced.call_seconds, [], ["The profiler saw no op."], traced.call_seconds
+        )
+    runs = "one run" if traced.traces == 1 else f"the median of {traced.traces} runs"
+    method = [f"Measured in {runs}, after a warm-up."]
+    if is_slowed:
+        method.append(
+            f"The profiler slowed it to {duration(traced.seconds)}, so the ops' times are cut to fit, and rough."
+        )
+    unmatched = sum(seconds for name, (seconds, _) in times.items() if name not in named)
+    seconds = traced.call_seconds if is_slowed else traced.seconds
+    return Measurement(seconds, traced.call_seconds, ops, method, unmatched, traced.events)
+
+
+def _by_line(flow: Flow, loops: Iterable[tuple[int, int]]) -> dict[Source | None, int]:
+    """A library's loops all have the line of its call. The outermost is the one that its user knows."""
+
+    def depth(at: int | None) -> int:
+        return 0 if at is None else 1 + depth(flow.loop_around(at))
+
+    ordered = sorted(loops, key=lambda loop: (-depth(loop[0]), loop[1]))
+    return {source and source.line_alone: trips for at, trips in ordered if trips for source in [flow.source(at)]}
+
+
+def _signature(flow: Flow, at: int) -> tuple[object, ...]:
+    """The same for an op in two compiles of one program. Counting changes the type of a loop or a branch."""
+    op, source = flow.ops[at], flow.source(at)
+    return op.name, "" if flow.inner(at) else op.type, flow.op_name(at), source and source.stack

@@ -1,0 +1,101 @@
+"""Ops that do the work of several lines, and have the metadata of only one: merged products, combined collectives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from ipyhlo.analysis.communication.collectives import Collective, collectives
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo.collectives import kind_of, result_type
+from ipyhlo.ir.hlo.cost_analysis import Meter
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.steps.node import Node
+
+Shares = tuple[tuple[Source, float], ...]  # the largest first, and adding up to 1
+_Key = tuple[str, tuple[Source, ...]]  # an op's metadata
+_MERGER = "dot-merger"
+
+
+def shares_of(amounts: Iterable[tuple[Source | None, float]]) -> Shares:
+    """Summed by line."""
+    lines: dict[tuple[str, int], tuple[Source, float]] = {}
+    for source, amount in amounts:
+        if source and amount:
+            first, so_far = lines.get(source.whole_line, (source, 0.0))
+            lines[source.whole_line] = first, so_far + amount
+    total = sum(amount for _, amount in lines.values())
+    return tuple((source, amount / total) for source, amount in sorted(lines.values(), key=lambda each: -each[1]))
+
+
+class Merged:
+    def __init__(self, compilation: Compilation, flow: Flow) -> None:
+        self._compilation, self._flow = compilation, flow
+
+    def shares(self, at: int, source: Source | None, product_flops: float) -> Shares:
+        """None for an op that is its own line's. The slices that take a merged product apart go with it."""
+        op = self._flow.ops[at]
+        if kind_of(op):
+            found = self._collectives.get(op.label)
+            is_it = found and found.type == result_type(self._flow, at)  # the flow may be another compile's
+            return shares_of((each.source, each.bytes_sent) for each in found.transfers) if found and is_it else ()
+        if not source or not self._products:
+            return ()
+        for flops, shares in self._products.get((self._flow.op_name(at), source.stack), ()):
+            if not product_flops or math.isclose(flops, product_flops, rel_tol=0.1):  # XLA may pad it
+                return shares
+        return ()
+
+    @cached_property
+    def _collectives(self) -> dict[str, Collective]:
+        return {each.instruction: each for each in collectives(self._compilation)}
+
+    @cached_property
+    def _products(self) -> dict[_Key, list[tuple[float, Shares]]]:
+        """Each merged product's FLOPs and lines. A later run of the pass may merge it again."""
+        found: dict[_Key, list[tuple[float, Shares]]] = {}
+        for step in self._compilation.stage(HLO).steps:
+            if step.name == _MERGER and step.changed:
+                for key, flops, parts in _merged_by(step):
+                    amounts = [
+                        (source, share * own)
+                        for part, own in parts
+                        for source, share in next((s for f, s in found.get(part, ()) if f == own), ((part[1][0], 1),))
+                    ]
+                    found.setdefault(key, []).insert(0, (flops, shares_of(amounts)))
+        return found
+
+
+def _merged_by(step: Node) -> Iterable[tuple[_Key, float, list[tuple[_Key, float]]]]:
+    """Each new product, with those that it replaced: the ones whose operands it now reads, laid side by side."""
+    before, after = Flow(step.before.listing), Flow(step.after.listing)
+    old, new = ({(flow.ops[op.parent].label, op.label) for op in flow.ops if op.name} for flow in (before, after))
+    meters = Meter(before), Meter(after)
+
+    def is_in(names: set[tuple[str, str]], flow: Flow, at: int) -> bool:
+        return (flow.ops[flow.ops[at].parent].label, flow.ops[at].label) in names
+
+    def reads(flow: Flow, at: int, other: set[tuple[str, str]]) -> frozenset[str]:
+        """The nearest values that both sides have."""
+        operands = [source for source, _ in flow.inputs(at)]
+        kept = (flow.ops[each].label for each in operands if is_in(other, flow, each))
+        return frozenset(kept).union(*(reads(flow, each, other) for each in operands if not is_in(other, flow, each)))
+
+    def products(flow: Flow, other: set[tuple[str, str]], meter: Meter) -> list[tuple[_Key, float, frozenset[str]]]:
+        dots = (
+            (at, flow.source(at)) for at, op in enumerate(flow.ops) if op.name == "dot" and not is_in(other, flow, at)
+        )
+        return [
+            ((flow.op_name(at), source.stack), meter.arithmetic(at).flops, reads(flow, at, other))
+            for at, source in dots
+            if source
+        ]
+
+    gone = products(before, new, meters[0])
+    for key, flops, inputs in products(after, old, meters[1]):
+        parts = [(part, own) for part, own, its_inputs in gone if its_inputs <= inputs]
+        if math.isclose(sum(own for _, own in parts), flops):
+            yield key, flops, parts

@@ -1,0 +1,268 @@
+"""Where the time goes, by op and by line: measured where the program can run, and otherwise estimated."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from ipyhlo import execution, files, targets
+from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.memory import peak
+from ipyhlo.analysis.time import measuring, perfetto
+from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
+from ipyhlo.analysis.units import duration
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo.collectives import kind_of
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.model import Source
+from ipyhlo.runtime.profiling import Event
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.targets.peaks import Peaks
+
+
+@dataclass(frozen=True)
+class LineTime:
+    """The time that one line of Python takes.
+
+    `source`: the line.
+    `seconds`: the time of all its ops, in one call.
+    `ops`: those ops, the slowest first.
+    """
+
+    source: Source
+    seconds: float
+    ops: tuple[OpTime, ...] = field(repr=False)
+
+    @property
+    def count(self) -> int | None:
+        """How often the slowest of its ops ran."""
+        return self.ops[0].count
+
+
+@dataclass(frozen=True, repr=False)
+class Profile(Answer):
+    """What `run.profile()` returns: where one call's time goes, on one device.
+
+    `seconds`: from the start of the first op to the end of the last. None for an estimate with a loop of unknown
+        length, whose ops then have the time of one trip.
+    `is_measured`: whether the program was run. If not, all figures are estimates.
+    `method`: how the figures came about, in words.
+    `call_seconds`: a whole call with no profiler, if it was measured.
+    `ops`: each op's time, the slowest first.
+    `unmatched_seconds`: measured time that matches no op.
+    """
+
+    seconds: float | None
+    is_measured: bool
+    ops: tuple[OpTime, ...]
+    method: str
+    call_seconds: float | None = None
+    unmatched_seconds: float = 0.0
+    _events: tuple[Event, ...] = ()
+    _of_loops: str = ""  # a sentence about those of unknown length
+
+    @property
+    def _total(self) -> float:
+        return sum(op.seconds for op in self.ops) if self.seconds is None else self.seconds
+
+    @cached_property
+    def lines(self) -> tuple[LineTime, ...]:
+        """The time of each line of your code, the slowest first."""
+        named = {op.name: op for op in self.ops}
+        return tuple(
+            LineTime(row.source, row.amount, tuple(named[figure.instruction[1:]] for figure in row.figures))
+            for row in breakdown(self).lines
+            if row.source
+        )
+
+    @property
+    @printable
+    def summary(self) -> str:
+        """The total, the slowest line and its slowest op, and whether that was measured."""
+        return " ".join(self._sentences())
+
+    def _sentences(self) -> Iterator[str]:
+        total = self._total
+        if self.seconds is None:
+            yield self._of_loops
+        else:
+            yield f"It takes {duration(total)}." if self.is_measured else f"An estimate: {duration(total)}."
+        if self.unmatched_seconds > total / 200:
+            yield f"{duration(self.unmatched_seconds)} ({units.share(self.unmatched_seconds, total)}) matches no op."
+        if self.lines:
+            slowest, takes = self.lines[0], "takes" if self.is_measured else "would take"
+            text = f", `{units.excerpt(slowest.source)}`," if slowest.source.text else ""
+            start = "With one trip, the" if self.seconds is None else "The"
+            yield (
+                f"{start} slowest is {units.line(slowest.source)}{text} "
+                f"which {takes} {duration(slowest.seconds)} ({units.share(slowest.seconds, total)}). Its slowest op: "
+                f"{_in_words(slowest.ops[0])}."
+            )
+        if self._of_loops and self.seconds is not None:
+            yield self._of_loops
+        if (rest := total - self.unmatched_seconds - sum(line.seconds for line in self.lines)) > total / 20:
+            yield f"{duration(rest)} ({units.share(rest, total)}) is between ops, or in ops that have no line."
+        yield self.method
+
+    def _table(self) -> Table:
+        return breakdown(self).table
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a trace that Perfetto opens. Without a trace of a whole call, it has each op once."""
+        return files.write(files.destination(path, perfetto.KIND), self.to_perfetto())
+
+    def to_perfetto(self) -> bytes:
+        """The JSON that `save` writes."""
+        about = {
+            f"%{op.name}": {"line": str(op.source or ""), "bound": op.bound, "note": op.note, "runs": op.count}
+            for op in self.ops
+        }
+        if self._events:
+            return perfetto.encoded("measured", self._events, about)
+        title = "each op's total" if self.is_measured else "estimate"
+        return perfetto.encoded(title, perfetto.in_a_row((f"%{op.name}", op.seconds) for op in self.ops), about)
+
+
+def _in_words(op: OpTime) -> str:
+    ran = "" if op.count == 1 else f", run {units.times(op.count)}"
+    remarks = "; ".join(filter(None, ["" if op.bound == "unknown" else f"{op.bound}-bound", op.note]))
+    return f"{op.opcode}{ran} ({remarks})" if remarks else op.opcode + ran
+
+
+def breakdown(found: Profile) -> Breakdown:
+    figures = tuple(
+        Figure(op.seconds * share, f"%{op.name}", source, _in_words(op))
+        for op in found.ops
+        for source, share in op.shares or ((None, 1.0),)
+    )
+    total = sum(op.seconds for op in found.ops) if found.seconds is None else found.seconds
+    if found.is_measured:
+        return Breakdown("Time", duration, total, figures)
+    heading = "With one trip (estimate)" if found.seconds is None else "Time (estimate)"
+    return Breakdown(heading, lambda seconds: f"≈{duration(seconds)}", total, figures)
+
+
+def profile(compilation: Compilation) -> Profile:
+    """A measurement if one can be made."""
+    if not compilation.finished(profile) and (why_not := obstacle(compilation)):
+        return estimate(compilation, f"It was not run: {why_not}")
+    return compilation.once(profile, lambda: _measured(compilation))
+
+
+def without_running(compilation: Compilation) -> Profile:
+    """The measurement, if one has been made."""
+    if measured := compilation.finished(profile):
+        return measured
+    why_not = obstacle(compilation)
+    return estimate(compilation, f"It was not run: {why_not}" if why_not else "")
+
+
+def obstacle(compilation: Compilation) -> str:
+    """Why it cannot be measured, or ""."""
+    final = compilation.final(HLO)
+    try:
+        execution.arrays(compilation)
+    except execution.Unrunnable as error:
+        return error.reason
+    if compilation.lowering.unrunnable and _always_calls_back(Flow(final.listing)):
+        return compilation.lowering.unrunnable
+    if compilation.target == targets.CPU:
+        copies = 2 * sum(value.bytes for value in compilation.lowering.inputs)  # on their way to the worker, and there
+        needed = (peak.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions + copies
+        if needed > psutil.virtual_memory().available:
+            return f"with copies of its arguments it needs {units.size(needed)}, more than this machine has free."
+    return ""
+
+
+def _always_calls_back(flow: Flow) -> bool:
+    calls = (flow.ops[at] for at in flow.scheduled() if flow.ops[at].name == "custom-call")
+    return any("_python_" in op.key and flow.runs(op.parent) for op in calls)
+
+
+def _measured(compilation: Compilation) -> Profile:
+    try:
+        found = measuring.measure(compilation)
+    except execution.Unrunnable as error:
+        return estimate(compilation, f"It was not measured: {error.reason}")
+    loops = sorted(found.trips.items(), key=lambda loop: -loop[1])[:2]
+    of_loops = " ".join(f"In this call, {_loop_at(source)} makes {units.counted(n, 'trip')}." for source, n in loops)
+    ops, method, events = _slowest_first(found.ops), " ".join(found.method), tuple(found.events)
+    return Profile(found.seconds, True, ops, method, found.call_seconds, found.unmatched_seconds, events, of_loops)
+
+
+def _loop_at(source: Source | None) -> str:
+    return f"the loop on {units.line(source)}" if source else "a loop"
+
+
+def estimate(compilation: Compilation, why: str = "") -> Profile:
+    """Raises CompileError if the device's own figures are unknown."""
+    found = compilation.once(estimate, lambda: _estimated(compilation))
+    return dataclasses.replace(found, method=f"{found.method} {why}".rstrip())
+
+
+def _peaks(compilation: Compilation) -> Peaks:
+    target = compilation.target
+    if target.peaks and compilation.program.origin == "hlo as it is" and target == targets.CPU:
+        return dataclasses.replace(target.peaks, device=f"{target.peaks.device}, since the text names no device")
+    if target.peaks:
+        return target.peaks
+    if target.platform == "tpu":
+        raise CompileError("This HLO is a TPU's, and ipyhlo has no peak figures for one. Use XProf on the device.")
+    if compilation.program.origin == "hlo as it is":
+        raise CompileError(
+            "No time can be estimated: this HLO is a GPU's, and does not say which. Open its dump folder, where XLA "
+            "describes the card."
+        )
+    raise CompileError(
+        "No time can be estimated: ipyhlo has no peak figures for this GPU. Measure it on the card, with profile() and "
+        "real arguments, or estimate it for a listed card, as with target=h100."
+    )
+
+
+def _estimated(compilation: Compilation) -> Profile:
+    flow, peaks = Flow(compilation.final(HLO).listing), _peaks(compilation)
+    timer, runners = Timer(compilation, flow), [at for at in kernels(flow) if not is_holder(flow, at)]
+    ops = list(map(timer.estimated, runners))
+    method = [f"It comes from FLOPs and bytes at the peak figures of {peaks}, and may be off by several times."]
+    if any(flow.ops[at].name == "conditional" for at in flow.scheduled()):
+        method.append("Every branch is taken to run.")
+    if unknown := [op.opcode for op in ops if op.bound == "unknown" and op.seconds]:
+        method.append(f"It leaves out the arithmetic of {units.listed(dict.fromkeys(unknown))}.")
+    if any(kind_of(flow.ops[at]) for at in runners):
+        links = f"go over one host's links, at {peaks.link_bytes_per_second / 1e9:,.0f} GB/s, and overlap nothing"
+        method.append(f"Collectives {links if peaks.link_bytes_per_second else 'count only as memory traffic'}.")
+    of_loops = _of_one_trip(flow, timer)
+    seconds = None if of_loops else sum(op.seconds for op in ops)
+    return Profile(seconds, False, _slowest_first(ops), " ".join(method), _of_loops=of_loops)
+
+
+def _of_one_trip(flow: Flow, timer: Timer) -> str:
+    """Of the costliest loop of unknown length, if there is one."""
+
+    def seconds(loop: int) -> float:
+        inner = (at for scope in flow.inner(loop)[1:] for at in kernels(flow, scope) if not is_holder(flow, at))
+        return sum(timer.estimated(at).seconds for at in inner) / (flow.runs(flow.ops[loop].parent, guess=True) or 1)
+
+    loops = {at: seconds(at) for at in flow.scheduled() if flow.ops[at].name == "while" and flow.trips(at) is None}
+    if not loops:
+        return ""
+    loop = max(loops, key=loops.__getitem__)
+    inner = ", with the loops inside it taken once" if any(flow.loop_around(at) == loop for at in loops) else ""
+    return (
+        f"There is no total, since {_loop_at(flow.source(loop))} is of unknown length. An estimate of one trip{inner}: "
+        f"{duration(loops[loop])}."
+    )
+
+
+def _slowest_first(ops: list[OpTime]) -> tuple[OpTime, ...]:
+    return tuple(sorted(ops, key=lambda op: -op.seconds))

@@ -1,0 +1,179 @@
+"""What can be said of each op that the runtime runs: its lines, what bounds it, and how long it takes at best."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ipyhlo.analysis import units
+from ipyhlo.analysis.attribution.lineage import Lineage
+from ipyhlo.analysis.time.merged_ops import Merged, Shares, shares_of
+from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo.cost_analysis import IDLE, Meter, Work
+from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.ir.model import Source
+
+_FLOPS_PER_TRANSCENDENTAL = 10
+Bound = Literal["compute", "memory", "network", "unknown"]
+_ONE_KERNEL = 'xla_cpu_small_call="true"'
+_FUSIONS = ("fusion", "fusion-start")
+_HOLDERS = {"while": "the loop's own overhead", "conditional": "the choice of a branch"}
+
+
+@dataclass(frozen=True)
+class OpTime:
+    """The time that one instruction of the final HLO takes.
+
+    `name`, `opcode`: the instruction's name, and its kind.
+    `source`: its line; for a fusion, the line that does most of its work.
+    `sources`: every line that it covers.
+    `seconds`: the time of all its runs in one call.
+    `count`: the number of those runs, or None if an estimate does not know it.
+    `bound`: "compute", "memory" or "network", whichever takes longest at the target's peak figures; or "unknown", as
+        for a library call that does not say what it computes.
+    `note`: what else to know, such as which lines were fused.
+    `shares`: each line that its time goes to, with its part of that. XLA may make one op of several lines' work.
+    """
+
+    name: str
+    source: Source | None
+    seconds: float
+    count: int | None
+    bound: Bound
+    opcode: str
+    sources: tuple[Source, ...] = field(repr=False)
+    note: str = ""
+    shares: Shares = field(default=(), repr=False)
+
+
+def shared(op: OpTime, shares: Shares) -> OpTime:
+    """With its time going to these lines."""
+    if not shares:
+        return op
+    sources = tuple({source.whole_line: source for source in (*(each for each, _ in shares), *op.sources)}.values())
+    return dataclasses.replace(op, source=shares[0][0], sources=sources, shares=shares)
+
+
+def by_line(ops: Iterable[OpTime]) -> Shares:
+    return shares_of((source, op.seconds * share) for op in ops for source, share in op.shares)
+
+
+def is_one_kernel(flow: Flow, at: int) -> bool:
+    """XLA compiles a small loop into a single kernel."""
+    return _ONE_KERNEL in flow.ops[at].key
+
+
+def is_holder(flow: Flow, at: int) -> bool:
+    """A loop, branch or call whose ops are timed by themselves."""
+    return bool(flow.inner(at)) and flow.ops[at].name not in _FUSIONS and not is_one_kernel(flow, at)
+
+
+def kernels(flow: Flow, scope: int | None = None) -> Iterator[int]:
+    """The ops that the runtime runs one by one, in the program or in one of its computations."""
+    scopes = [flow.listing.entry if scope is None else scope]
+    for each in scopes:
+        for at in flow.body(each):
+            op = flow.ops[at]
+            if op.name not in IDLE and not op.name.endswith("-done"):
+                yield at
+                scopes += [callee for callee in flow.inner(at) if callee not in scopes and is_holder(flow, at)]
+
+
+class Timer:
+    def __init__(self, compilation: Compilation, flow: Flow) -> None:
+        self._lineage, self._merged = Lineage(compilation, flow), Merged(compilation, flow)
+        self._flow, self._meter = flow, Meter(flow)
+        self._peaks = compilation.target.peaks
+
+    def estimated(self, at: int) -> OpTime:
+        """What is unknown, such as the length of a loop, counts as once."""
+        flow = self._flow
+        scope = flow.ops[at].parent
+        if is_one_kernel(flow, at):
+            inner = [
+                self.estimated(each) for each in kernels(flow, flow.ops[at].callees[0]) if not is_holder(flow, each)
+            ]
+            return shared(self.timed(at, sum(op.seconds for op in inner), flow.runs(scope)), by_line(inner))
+        seconds = max(self._limits(self._work(at)).values()) * (flow.runs(scope, guess=True) or 0)
+        return self.timed(at, seconds, flow.runs(scope))
+
+    def timed(self, at: int, seconds: float, count: int | None) -> OpTime:
+        op, work = self._flow.ops[at], self._work(at)
+        limits = self._limits(work)
+        opcode, sources = self._parts(at)
+        note = f"fused over {units.lines(sources)}" if len(sources) > 1 else ""
+        if is_one_kernel(self._flow, at):
+            note = "the whole loop is one kernel"
+        elif op.name in _HOLDERS:
+            note = _HOLDERS[op.name]
+        elif work.host_bytes:
+            note = f"it moves {units.size(work.host_bytes)} to or from the host's memory"
+        elif reader := self._lineage.reordered_for(at):
+            is_others = sources and sources[0].whole_line != reader.whole_line
+            note = f"it reorders the value of {units.line(sources[0])} for this line" if is_others else note
+            sources = [reader]
+        if not sources and (made_at := self._lineage.made_at(at)):
+            sources = [made_at]
+        bound = max(limits, key=limits.__getitem__) if any(limits.values()) else "unknown"
+        if op.name in ("custom-call", "cholesky", "triangular-solve") and work.bytes and not work.flops:
+            bound, note = "unknown", "its FLOPs are unknown"
+        source = sources[0] if sources else None
+        shares = self._merged.shares(at, source, work.matrix_flops)
+        if len(shares) > 1:
+            note = f"XLA merged the work of {units.lines(each for each, _ in shares)}, which share its time"
+        found = OpTime(op.label[1:], source, seconds, count, bound, opcode, tuple(sources), note)
+        return shared(found, shares or shares_of([(source, 1)]))
+
+    def _work(self, at: int) -> Work:
+        if not is_one_kernel(self._flow, at):
+            work = self._meter.of_op(at)
+            is_sort = self._flow.ops[at].name == "sort"  # its comparisons branch, and do not vectorize
+            return work._replace(flops=0, transcendentals=_FLOPS_PER_TRANSCENDENTAL * work.flops) if is_sort else work
+        scope = self._flow.ops[at].callees[0]
+        return (
+            self._meter.of_computation(scope, unroll=True) or self._meter.of_computation(scope, unroll=False) or Work()
+        )
+
+    def _limits(self, work: Work) -> dict[Bound, float]:
+        """The least seconds that each kind of work takes. This is the roofline model."""
+        if not (peaks := self._peaks):
+            return {"unknown": 0.0}
+        plain = work.flops - work.matrix_flops + _FLOPS_PER_TRANSCENDENTAL * work.transcendentals
+        hosted = work.host_bytes / peaks.host_bytes_per_second if peaks.host_bytes_per_second else 0
+        return {
+            "memory": max(work.bytes / peaks.bytes_per_second, hosted),
+            "compute": plain / peaks.flops + work.matrix_flops / peaks.flops_of_products(work.units),
+            "network": work.sent_bytes / peaks.link_bytes_per_second if peaks.link_bytes_per_second else 0,
+        }
+
+    def _parts(self, at: int) -> tuple[str, list[Source]]:
+        """What to call an op, and its lines, with first the one that does most of its arithmetic."""
+        flow, op = self._flow, self._flow.ops[at]
+        if op.name not in _FUSIONS and not is_one_kernel(flow, at):
+            source = None if op.name == "copy" else flow.source(at)
+            target = re.search(r'custom_call_target="([^"]*)"', op.key)
+            return f"call of {target[1]}" if target else op.name, [source] if source else []
+        lines: dict[tuple[str, int], tuple[float, Source]] = {}
+        heaviest, most = "", -1.0
+        for inner in reversed(list(self._inside(at))):  # so that in a tie, the result's line is first
+            work = self._meter.arithmetic(inner)
+            weight = work.flops + _FLOPS_PER_TRANSCENDENTAL * work.transcendentals
+            if weight > most:
+                heaviest, most = flow.ops[inner].name, weight
+            if source := flow.source(inner):
+                so_far, first = lines.get(source.whole_line, (0.0, source))
+                lines[source.whole_line] = so_far + weight, first
+        sources = [source for _, source in sorted(lines.values(), key=lambda each: -each[0])]
+        return "loop" if op.name not in _FUSIONS else f"{heaviest} fusion".strip(), sources
+
+    def _inside(self, at: int) -> Iterator[int]:
+        flow = self._flow
+        for inner in (inner for callee in flow.ops[at].callees for inner in flow.body(callee)):
+            name = flow.ops[inner].name
+            if name == "fusion" or flow.inner(inner):
+                yield from self._inside(inner)
+            elif name not in IDLE and (name != "broadcast" or inner == flow.root(flow.ops[inner].parent)):
+                yield inner

@@ -1,0 +1,37 @@
+"""Diff: the public face of an alignment."""
+
+from __future__ import annotations
+
+from ipyhlo.escaping import printable
+from ipyhlo.ir.diff.alignment import Alignment
+from ipyhlo.ir.hlo.parser import METADATA
+from ipyhlo.ir.model import Listing
+
+
+class Diff:
+    """`added`, `removed`, `modified` and `moved` are numbers of ops. Renamed values, order and metadata are no change.
+
+    An op has moved if it went as it was into another fusion, function or loop.
+    """
+
+    def __init__(self, before: Listing, after: Listing) -> None:
+        self._alignment = Alignment(before, after)
+        self.added, self.removed, self.modified, self.moved = self._alignment.counts
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.modified or self.moved)
+
+    def __repr__(self) -> str:
+        moved = f", moved={self.moved}" if self.moved else ""
+        return f"Diff(added={self.added}, removed={self.removed}, modified={self.modified}{moved})"
+
+    @printable
+    def __str__(self) -> str:
+        """The changed lines, without metadata, each after `-` or `+`, or if it moved, `<` and `>`."""
+        lines = []
+        for row in self._alignment.rows:
+            if row.kind in "-~<":
+                lines.append(f"{row.kind.replace('~', '-')} {self._alignment.before.lines[row.before]}")
+            if row.kind in "+~>":
+                lines.append(f"{row.kind.replace('~', '+')} {self._alignment.after.lines[row.after]}")
+        return "\n".join(METADATA.sub("", line) for line in lines)

@@ -1,0 +1,49 @@
+"""Inline calls. jaxlib builds MLIR without the func dialect's inliner, so its `inline` pass alone leaves them all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from ipyhlo.mlir.opaque import find_ops
+
+
+def inline_calls(module: Any) -> None:
+    functions = {op.sym_name.value: op for op in module.body.operations if op.operation.name == "func.func"}
+    is_flat: dict[str, bool] = {}  # false while a function is being worked on, so recursive calls stay
+    for name in functions:
+        _flatten(name, functions, is_flat)
+
+
+def _flatten(name: str, functions: dict[str, Any], is_flat: dict[str, bool]) -> bool:
+    """As a recursive closure this would be a cycle, and hold a megabyte of MLIR context until Python's rare full GC."""
+    if name not in is_flat:
+        is_flat[name] = False
+        for call in find_ops(functions[name], lambda op: op.name == "func.call"):
+            callee = call.attributes["callee"].value
+            # Any other attribute, such as a sharding or no_inline, would be lost with the call.
+            if len(call.attributes) == 1 and _flatten(callee, functions, is_flat) and _is_inlinable(functions[callee]):
+                _replace(call, functions[callee])
+        is_flat[name] = True
+    return is_flat[name]
+
+
+def _is_inlinable(function: Any) -> bool:
+    return len(function.body.blocks) == 1 and "no_inline" not in function.attributes
+
+
+def _replace(call: Any, function: Any) -> None:
+    copy = function.operation.clone(ip=False)
+    block = copy.regions[0].blocks[0]
+    for argument, operand in zip(block.arguments, call.operands):
+        argument.replace_all_uses_with(operand)
+    for op in find_ops(copy, lambda _: True)[1:]:
+        op.location = ir.Location.callsite(op.location, [call.location])
+    *ops, returned = block.operations
+    for op in ops:
+        op.move_before(call)
+    for result, value in zip(call.results, returned.operands):
+        result.replace_all_uses_with(value)
+    call.erase()
+    copy.erase()

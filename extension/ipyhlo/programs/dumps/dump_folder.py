@@ -1,0 +1,199 @@
+"""A module of a folder that `--xla_dump_to` wrote, and what the folder lacks of it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ipyhlo import activity, targets
+from ipyhlo.errors import CompileError, OptionError, did_you_mean
+from ipyhlo.ir import device_counts
+from ipyhlo.ir.hlo import buffer_assignment, forms, parser
+from ipyhlo.mlir.reading import hlo_reading
+from ipyhlo.options.table import Options
+from ipyhlo.programs import limits
+from ipyhlo.programs.dumps import dump_files
+from ipyhlo.programs.dumps.dump_files import Module
+from ipyhlo.programs.program import Program, ReadOnly
+from ipyhlo.programs.supplied import wrappings
+from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.cache import Cache
+from ipyhlo.targets.described import described, gpu_of
+from ipyhlo.targets.target import Target
+from ipyhlo.worker import client
+from ipyhlo.worker.process import Stopped
+
+NOT_DUMPED = "(passes not dumped)"
+_EVERY_PASS = "--xla_dump_hlo_pass_re=.*"
+
+
+class Folder:
+    """As it was when it was opened."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.modules = dump_files.modules(self.path)
+        if not self.modules:
+            raise CompileError(
+                f'{str(path)!r} holds no HLO dumps. Write them with XLA_FLAGS="--xla_dump_to=FOLDER {_EVERY_PASS}".'
+            )
+        self.labels = tuple(module.label for module in self.modules)
+        self._stamps = {file: _stamp(file) for module in self.modules for file in module.files}
+        self._largest = max(self.modules, key=lambda module: module.size)
+        self._programs: Cache[tuple[str, str], DumpedProgram] = Cache(limit=4)
+
+    def program(self, options: Options) -> Program:
+        if options.shapes:
+            raise OptionError("A dump folder is read-only, so shapes cannot apply.")
+        module = self._picked(options.module) if options.module else self._largest
+        return self._programs.fetch((module.label, options.module), lambda: DumpedProgram(self, module, options))
+
+    def named(self, wanted: str) -> list[Module]:
+        """All that it may mean."""
+        return [
+            module
+            for module in self.modules
+            if wanted in (module.label, module.name, module.name.removeprefix("jit_"), f"module_{module.number:04}")
+            or (wanted.isdecimal() and int(wanted) == module.number)
+        ]
+
+    def _picked(self, wanted: str) -> Module:
+        """Of several, the one with the largest arrays, since a short last batch is not the step that counts."""
+        if alike := self.named(wanted):
+            return max(reversed(alike), key=_array_bytes) if len(alike) > 1 else alike[0]
+        raise OptionError(
+            f"The folder has no module {wanted!r}.{did_you_mean(wanted, self.labels)} "
+            f"It has {', '.join(self.labels[:20])}."
+        )
+
+    def unchanged(self, module: Module) -> tuple[Path, ...]:
+        """Its files."""
+        if changed := next((file for file in module.files if _stamp(file) != self._stamps[file]), None):
+            raise CompileError(f"{changed.name} has changed or gone since the folder was opened. Open it again.")
+        return module.files
+
+
+def _array_bytes(module: Module) -> int:
+    """Of its arguments and results."""
+    if not (file := module.input or module.result):
+        return 0
+    with contextlib.suppress(OSError), file.open(errors="replace") as text:
+        return parser.size_in_bytes("".join(forms.signature(text.readline()) or ()))
+    return 0
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        return (status := file.stat()).st_size, status.st_mtime_ns
+    except OSError:
+        return None
+
+
+class DumpedProgram(ReadOnly):
+    """It holds the module's HLO, so the folder may change afterwards."""
+
+    def __init__(self, folder: Folder, module: Module, options: Options) -> None:
+        super().__init__(folder.path.name, may_lack_constants=True, origin="dump folder")
+        self.folder, self.dumped = folder, module
+        self.chooser, self.modules, self.module = folder.program, folder.labels, module.label
+        limits.check_file_size(module.label, module.size, options)
+        folder.unchanged(module)
+        self.dumps = [] if module.is_mixed else module.dumps
+        self.texts: dict[Path, Blob] = {}  # those that are whole
+        self.fragment: Blob | None = None  # the last that is not
+        for file in filter(None, (module.input, *(dump.file for dump in self.dumps), module.result)):
+            activity.report(f"Reading {file.name[:80]}")
+            self._load(file, options)
+        if self.texts:
+            texts = list(self.texts.values())
+            limits.check_devices(max(device_counts.in_hlo(text.abridged) for text in (texts[0], texts[-1])))
+            largest = max(texts, key=lambda text: text.size)
+            limits.check_ops(sum(parser.count_ops(largest.skeleton).values()), options)
+        assigned = self._contents(buffer_assignment.FILE_ENDING)
+        self.buffers = Blob.of(assigned) if module.ending(buffer_assignment.FILE_ENDING) else None
+        self.flags = dict(re.findall(r"^(xla_\w+): (.*)$", self._contents(".debug_options"), re.MULTILINE))
+        matched = self.flags.get("xla_dump_hlo_pass_re")
+        self.shows_every_change = matched in ('".*"', '".+"') or (not matched and module.shows_every_change)
+        self._target = self._described_target()
+        self.notes += self._what_is_missing(options)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}/{self.module}"
+
+    def target(self, options: Options) -> Target:
+        return self._target
+
+    @property
+    def lost(self) -> set[int]:
+        """The numbers of the dumps that XLA wrote, and that are gone or damaged."""
+        numbered = [] if self.dumped.is_mixed else self.dumped.numbered
+        kept = {dump.number for dump in numbered if not dump.before or dump.file in self.texts}
+        return set(range(min(numbered[-1].number + 1, dump_files.MOST_FILES))) - kept if numbered else set()
+
+    @property
+    def why_unfinished(self) -> str:
+        """Why it has no final HLO, or ""."""
+        result, dumps = self.dumped.result, [dump for dump in self.dumps if dump.file in self.texts]
+        if result in self.texts:
+            return ""
+        reached = f"that after {dumps[-1].after}, in {dumps[-1].pipeline}" if dumps else "XLA's input"
+        last = f"The last whole dump is {reached}." if self.texts else "No dump of this module is whole."
+        if result:
+            return f"{result.name} is truncated or damaged, so XLA's result is missing. {last}"
+        return f"The folder has no *after_optimizations.txt: the compile stopped early, or that file is missing. {last}"
+
+    def _contents(self, suffix: str) -> str:
+        file = self.dumped.ending(suffix)
+        return wrappings.decoded(file.read_bytes()) if file else ""
+
+    def _load(self, file: Path, options: Options) -> None:
+        text = wrappings.decoded(file.read_bytes())
+        try:
+            if forms.is_whole(text) and "\nENTRY %" not in text:  # as xla_dump_hlo_as_long_text=false has it
+                text = client.MLIR.call(options.limits.unhurried, hlo_reading.plain, Blob.of(text)).text
+        except Stopped:
+            self.fragment = Blob.of(text)
+            return
+        if forms.is_whole(text):
+            self.texts[file] = Blob.of(parser.with_sorted_configs(forms.with_elements_spelt_out(text).encode()))
+        elif text.strip():
+            self.fragment = Blob.of(text)
+
+    def _described_target(self) -> Target:
+        names = [file.name for file in self.dumped.files]
+        if any(name.endswith(".ptx") or "gpu_after_optimizations" in name for name in names):
+            return gpu_of(self._contents("gpu_target_config.pbtxt"))
+        platform = forms.platform(list(self.texts.values())[-1].abridged) if self.texts else ""
+        return described(platform) if platform else targets.CPU
+
+    def _what_is_missing(self, options: Options) -> Iterator[str]:
+        module = self.dumped
+        if len(self.modules) > 1 and not options.module:
+            yield f"This is the largest of the folder's {len(self.modules):,} modules. module= picks another."
+        elif others := [each.label for each in self.folder.named(options.module) if each != module]:
+            yield (
+                f"{options.module} has {len(others) + 1:,} compiles. This is {module.label}, which has the largest "
+                f"arrays. module= picks another: {', '.join(others[:8])}."
+            )
+        if module.is_mixed:
+            yield "Several compiles have written this module's dumps, so its passes are left out. Use an empty folder."
+        elif not module.dumps:
+            yield f"The folder has no dumps of single passes. To have them, add {_EVERY_PASS} to XLA_FLAGS."
+        elif not self.shows_every_change:
+            yield (
+                f"Not every pass seems to have been dumped, as {_EVERY_PASS} would have it. A change that no dump "
+                f"accounts for is under {NOT_DUMPED}."
+            )
+        if not self.texts:
+            yield self.why_unfinished
+            return
+        if lost := sorted(self.lost):
+            listed = ", ".join(f"{number:04}" for number in lost[:8]) + ", and more" * (len(lost) > 8)
+            yield f"These dumps are missing or truncated: {listed}. Any change there is under {NOT_DUMPED}."
+        if module.input not in self.texts:
+            yield "XLA's input, *before_optimizations.txt, is missing or truncated. The first whole dump stands in."
+        if why := self.why_unfinished:
+            yield why

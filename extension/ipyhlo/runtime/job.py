@@ -1,0 +1,29 @@
+"""What XLA is asked to compile."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ipyhlo.runtime.plugins import Plugins
+from ipyhlo.steps.blob import Blob
+from ipyhlo.targets.target import Target
+
+# XLA adds to this pass's name a number that goes up with every compile in the process.
+RENUMBERED = "apply-xla-transforms"
+
+
+def steady_name(name: str) -> str:
+    return RENUMBERED if re.fullmatch(rf"{RENUMBERED}-\d+", name) else name
+
+
+@dataclass(frozen=True)
+class Job:
+    module: Blob  # MLIR text
+    target: Target
+    devices: int
+    # On CPU, the size of the thread pool follows the client's device count, and so does the partitioning of loops.
+    client_devices: int
+    options: bytes  # pickled CompileOptions
+    disabled: frozenset[str]  # what those switch off, as XLA spells it
+    plugins: Plugins

@@ -1,0 +1,186 @@
+"""Code that was registered with XLA in the kernel, and that a worker must register too before it compiles."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import importlib
+import io
+import os
+import pickle
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ipyhlo.errors import CompileError
+
+_STAY_IN_KERNEL = "Use isolate=false to compile in the kernel, where a compiler crash would kill it."
+_targets: set[tuple[str, str]] = set()
+_types: set[tuple[str, str]] = set()
+_partitioners: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A stretch of a file in this process's memory."""
+
+    start: int
+    end: int
+    offset: int
+    file: str
+
+
+def memory_map() -> list[Mapped]:
+    """Empty where there is no /proc."""
+    if sys.platform != "linux":
+        return []
+    with open("/proc/self/maps", errors="surrogateescape") as lines:
+        rows = [fields for line in lines if len(fields := line.rstrip("\n").split(maxsplit=5)) == 6]
+    code = [(*span.split("-"), offset, file) for span, access, offset, _, _, file in rows if "x" in access]
+    return [Mapped(int(start, 16), int(end, 16), int(offset, 16), file) for start, end, offset, file in code]
+
+
+class _Loaded(ctypes.Structure):
+    _fields_ = (("file", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "symbol", "address")))
+
+
+def loaded_at(address: int) -> tuple[str, int]:
+    """The library that holds an address, and where that starts. Unlike the map, this knows its zeroed data too."""
+    found = _Loaded()
+    is_known = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), ctypes.byref(found))
+    return (os.path.realpath(os.fsdecode(found.file)), found.base) if is_known else ("", 0)
+
+
+@dataclass(frozen=True)
+class CallType:
+    """The type of a target's state. XLA must know it before the target."""
+
+    name: str
+    parts: tuple[tuple[str, int], ...]  # each with its offset from the start of the target's library
+
+
+@dataclass(frozen=True)
+class CallTarget:
+    """Native code is found again by its file and its offset there, since it often has no exported name."""
+
+    name: str
+    platform: str
+    library: str
+    module: str  # the library's name in Python, if it is an extension module
+    phases: tuple[tuple[str, int], ...]  # each with its offset; a target older than the typed FFI has one, named ""
+    is_batched: bool  # XLA may partition it along its leading axes
+    types: tuple[CallType, ...]
+
+
+@dataclass(frozen=True)
+class Plugins:
+    targets: tuple[CallTarget, ...] = ()
+    partitioners: tuple[tuple[str, bytes], ...] = ()  # each key with its pickled record
+    hlo_passes: tuple[tuple[str, int, bytes], ...] = ()  # each name with its stage and its pickled function
+    unportable: tuple[str, ...] = ()  # a sentence about each that no worker can have
+    import_path: tuple[str, ...] = ()
+    config: Any = field(default=None, compare=False)  # JAX's settings, for a partitioner, which traces
+
+    @property
+    def refusal(self) -> str:
+        return " ".join([*self.unportable, _STAY_IN_KERNEL]) if self.unportable else ""
+
+    def advice(self, failure: str) -> str:
+        """What to add to a failure that might be due to what a worker lacks, such as a library's state."""
+        if _STAY_IN_KERNEL in failure:
+            return ""
+        if re.search(r"No (FFI handler|registered implementation)", failure):
+            return (
+                "\nIf that target is registered in the kernel, the worker could not find it. A GPU's must be "
+                f"registered after `import ipyhlo`. {_STAY_IN_KERNEL}"
+            )
+        names = [f"the custom call {target.name!r}" for target in self.targets]
+        names += ["a custom partitioner"] if self.partitioners else []
+        names += [f"the HLO pass {name!r}" for name, _, _ in self.hlo_passes]
+        if not names:
+            return ""
+        return f"\nThe worker has its own copy of {' and '.join(names)}, without the kernel's state. {_STAY_IN_KERNEL}"
+
+
+@contextlib.contextmanager
+def installed(plugins: Plugins, devices: Sequence[Any], platform: str) -> Iterator[None]:
+    """In a worker, for one compile."""
+    from ipyhlo.jaxlib_private import bindings
+
+    if plugins.unportable:
+        raise CompileError(plugins.refusal)
+    sys.path += [folder for folder in plugins.import_path if folder not in sys.path]
+    for target in plugins.targets:
+        if (target.name, target.platform) not in _targets:
+            _register_target(target)
+            _targets.add((target.name, target.platform))
+    for key, pickled in plugins.partitioners:
+        _register_partitioner(key, pickled, devices)
+    with contextlib.ExitStack() as stack:
+        for name, stage, pickled in plugins.hlo_passes:
+            stack.enter_context(bindings.hlo_pass(name, stage, _pass(name, pickled), devices[0].client, platform))
+        yield
+
+
+def settings(plugins: Plugins) -> contextlib.AbstractContextManager[None]:
+    if not plugins.config:
+        return contextlib.nullcontext()
+    from ipyhlo.jax_private import config
+
+    return config.restored(plugins.config)
+
+
+def _pass(name: str, pickled: bytes) -> Any:
+    try:
+        return pickle.loads(pickled)
+    except Exception as error:
+        raise CompileError(f"The worker cannot load the HLO pass {name!r}: {error!r}. {_STAY_IN_KERNEL}") from None
+
+
+def _register_target(target: CallTarget) -> None:
+    import jax
+
+    from ipyhlo.jax_private import registries
+
+    try:
+        if target.module:
+            importlib.import_module(target.module)
+        ctypes.CDLL(target.library)
+    except (ImportError, OSError) as error:
+        raise CompileError(
+            f"The worker cannot load the custom call {target.name!r}: {error}. {_STAY_IN_KERNEL}"
+        ) from None
+    if target.is_batched:
+        jax.ffi.register_ffi_target_as_batch_partitionable(target.name)
+    if target.name in registries.call_targets(target.platform):  # loading it did that
+        return
+    code = [part for part in memory_map() if part.file == target.library]
+
+    def capsule(offset: int) -> Any:
+        part = next(part for part in code if 0 <= offset - part.offset < part.end - part.start)
+        return jax.ffi.pycapsule(ctypes.c_void_p(part.start + offset - part.offset))
+
+    _, base = loaded_at(code[0].start)
+    for each in target.types:
+        if (each.name, target.platform) not in _types:
+            parts = {key: jax.ffi.pycapsule(ctypes.c_void_p(base + offset)) for key, offset in each.parts}
+            jax.ffi.register_ffi_type(each.name, parts.get("", parts), target.platform)
+            _types.add((each.name, target.platform))
+    phases = {phase: capsule(offset) for phase, offset in target.phases}
+    jax.ffi.register_ffi_target(target.name, phases.get("", phases), target.platform, api_version=int("" not in phases))
+
+
+def _register_partitioner(key: str, pickled: bytes, devices: Sequence[Any]) -> None:
+    from ipyhlo.jax_private import registries
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> Any:
+            return devices[number]
+
+    try:
+        _partitioners[key] = Unpickler(io.BytesIO(pickled)).load()
+    except Exception as error:
+        raise CompileError(f"The worker cannot load a custom partitioner: {error!r}. {_STAY_IN_KERNEL}") from None
+    registries.register_partitioner(key, _partitioners[key])
