@@ -106,6 +106,7 @@ class Op(msgspec.Struct, eq=False, gc=False):  # as a dataclass, it slows a diff
     callees: tuple[int, ...] = ()
     more_lines: tuple[int, ...] = ()  # such as the braces around its regions
     type: str = ""
+    predecessors: tuple[int, ...] = ()  # in HLO, the ops that must run before it, though it reads nothing of theirs
 
     @property
     def lines(self) -> tuple[int, ...]:
@@ -122,7 +123,7 @@ class Listing:
     locate: Callable[[Listing], list[Source | None]]  # each op's own source; costly, so it runs on demand
     tables: list[tuple[int, int]] = field(default_factory=list)  # line ranges of location tables
     entry: int = -1
-    irregular: set[int] = field(default_factory=set)  # in HLO, computations that hlo_reuse must leave alone
+    irregular: set[int] = field(default_factory=set)  # in HLO, computations that an incremental parse must read again
     _users: dict[int, dict[int, list[int]]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

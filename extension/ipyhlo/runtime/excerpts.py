@@ -41,7 +41,7 @@ def dump_passes(job: Job, excerpt: Excerpt, folder: str) -> None:
     build = options.executable_build_options
     build.allow_spmd_sharding_propagation_to_parameters = build.allow_spmd_sharding_propagation_to_output = [False]
     with (
-        bindings.replacing_hlo(excerpt.text.text, devices[0].client, job.target.platform),
+        bindings.replacing_hlo(excerpt.text, devices[0].client, job.target.platform),
         _stderr_in(Path(folder, LLVM_LOG)),
     ):
         compiler.with_dumps(empty, devices, lambda: options, _FLAGS | {"xla_dump_to": folder})

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from ipyhlo.errors import CompileError
 from ipyhlo.ir import loops, machine_code
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.model import Source
 from ipyhlo.options.limits import Limits
 from ipyhlo.steps.snapshot import Snapshot
@@ -62,7 +62,7 @@ def _vectors(language: str, lines: list[str]) -> str:
         if used:
             (count, dtype), _ = used.most_common(1)[0]
             return f"Its vectors are mostly of {count} × {dtype}."
-    elif moved := [int(found[1]) * parser.bits(found[2]) for line in lines if (found := _PTX_VECTOR.search(line))]:
+    elif moved := [int(found[1]) * hlo_types.bits(found[2]) for line in lines if (found := _PTX_VECTOR.search(line))]:
         return f"It loads or stores vectors of {max(moved)} bits."
     elif bits := next((bits for bits, register in _REGISTERS.items() if any(map(register.search, lines))), 0):
         return f"Its vectors have {bits} bits."

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ipyhlo import activity
 from ipyhlo.ir import machine_code
-from ipyhlo.ir.hlo import buffer_assignment
+from ipyhlo.ir.hlo import attributes, buffer_assignment
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.excerpt import Cutter, Excerpt
 from ipyhlo.ir.model import Listing, Op
@@ -101,11 +101,11 @@ def _with_excerpts(kernels: list[Kernel], listing: Listing, files: Sequence[Path
 def whole_excerpt(job: Job, kernel: Kernel, limits: Limits) -> Excerpt:
     """HLO is printed without the values of large constants. For the rare kernel that holds one, XLA compiles again."""
     assert kernel.excerpt
-    if not _ELIDED.search(text := kernel.excerpt.text.text):
+    if not _ELIDED.search(text := kernel.excerpt.text):
         return kernel.excerpt
     values = jobs.lane(job).call(limits, compiler.constants_named, job, [name for name, _ in _ELIDED.findall(text)])
     text = _ELIDED.sub(lambda found: found[0].replace(found[2], values[found[1]]), text)
-    return dataclasses.replace(kernel.excerpt, text=Blob.of(text))
+    return dataclasses.replace(kernel.excerpt, text=text)
 
 
 def _contents(files: Sequence[Path], ending: str) -> Iterator[str]:
@@ -149,11 +149,10 @@ def _launches(files: Sequence[Path]) -> dict[str, Launch]:
 
 def library_of(op: Op) -> str:
     """What an op of the final HLO calls if it has no kernel of its own, or ""."""
-    target = re.search(r'custom_call_target="([^"]*)"|"kind":"([^"]*)"', op.key)
-    what = (target[1] or target[2]) if target else ""
-    if op.name == "fusion":
-        return what if "kind=kCustom" in op.key and "__triton" not in what else ""
-    return what or op.name if op.name in _LIBRARY_OPS else ""
+    if op.name in _LIBRARY_OPS:
+        return attributes.library(op) or op.name
+    is_custom = op.name == "fusion" and attributes.fusion_kind(op) == "Custom"
+    return attributes.library(op) if is_custom and not attributes.is_tritons(op) else ""
 
 
 def _in_order(listing: Listing, names: set[str], launches: dict[str, Launch]) -> list[tuple[str, str, str, bool]]:
@@ -171,7 +170,7 @@ def _in_order(listing: Listing, names: set[str], launches: dict[str, Launch]) ->
         if not op.name or op.parent in fused:
             continue
         if own := waiting.pop(plain(op.label), None):
-            kind = "Triton fusion" if "__triton" in op.key else op.name
+            kind = "Triton fusion" if attributes.is_tritons(op) else op.name
             article = "The" if len(own) == 1 else "A"
             kernels += [(name, op.label, f"{article} kernel of the {kind} {op.label}.", False) for name in own]
         elif what := library_of(op):

@@ -10,7 +10,7 @@ from typing import Any
 from ipyhlo import activity
 from ipyhlo.analysis.blame.pass_bisection import Off, Switchboard
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.model import Source
 from ipyhlo.options.spelling import spelt_out
 from ipyhlo.stages.hlo import HLO
@@ -82,7 +82,7 @@ def fused_multiply_add(compilation: Compilation, source: Source) -> tuple[str, s
         inner = [each for callee in listing.ops[at].callees for each in listing.children.get(callee, ())]
         sums = (each for each in inner if listing.ops[each].name in ("add", "subtract", "reduce"))
         dtypes = {
-            parser.array(listing.ops[each].type)[0]
+            hlo_types.array(listing.ops[each].type)[0]
             for each in sums
             if (own := listing.own_sources[each]) and own.whole_line == source.whole_line
         }

@@ -8,7 +8,6 @@ each collective which of them its shardings force to communicate, and match the 
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +16,11 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.analysis.communication.partitioning import Partitioning, argument_behind
 from ipyhlo.analysis.communication.resharding import Need, Needs
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.hlo.sharding import Groups
-from ipyhlo.ir.model import Op, Source
+from ipyhlo.ir.model import Source
 
 _SUMS = ("all-reduce", "reduce-scatter")
 UNKNOWN = Need(None, "XLA added it, and no op next to it is sharded in a way that explains why.")
@@ -31,11 +30,6 @@ _Mark = tuple[str, tuple[Source, ...]]  # an op's metadata, which the partitione
 def _family(kind: str) -> str:
     """Later passes turn an all-reduce and a slice into a reduce-scatter, and back."""
     return _SUMS[0] if kind in _SUMS else kind
-
-
-def _channel(op: Op) -> str:
-    found = re.search(r"channel_id=(\d+)", op.key)
-    return found[1] if found else ""
 
 
 def _mark(flow: Flow, at: int) -> _Mark:
@@ -54,7 +48,7 @@ def asked_for(flow: Flow, at: int, axes: tuple[str, ...]) -> Need:
 class _Original:
     """One array of a collective as the partitioner left it."""
 
-    channel: str
+    channel: int | None
     elements: int  # that each device puts in
     argument: int | None
     runs: int | None
@@ -76,8 +70,8 @@ class Causes:
                 groups = partitioning.groups(after, at)
                 need, runs = self._explained(at, groups), after.runs(op.parent)
                 for held in after.inputs(at):
-                    elements, argument = parser.elements(after.type_of(*held)), argument_behind(after, *held)
-                    original = _Original(_channel(op), elements, argument, runs, after.is_backward(at), need)
+                    elements, argument = hlo_types.elements(after.type_of(*held)), argument_behind(after, *held)
+                    original = _Original(attributes.channel(op), elements, argument, runs, after.is_backward(at), need)
                     self._originals.setdefault(_key(kind, groups), []).append(original)
 
     def of(self, flow: Flow, collectives: list[int]) -> dict[int, list[Need]]:
@@ -93,7 +87,7 @@ class Causes:
     def _matched(self, flow: Flow, at: int, arrays: list[Held], position: int) -> Need:
         op, held = flow.ops[at], arrays[position]
         alike = self._originals.get(_key(kind_of(op), self._partitioning.groups(flow, at)), [])
-        elements, channel = parser.elements(flow.type_of(*held)), _channel(op)
+        elements, channel = hlo_types.elements(flow.type_of(*held)), attributes.channel(op)
         argument, runs, made_at = argument_behind(flow, *held), flow.runs(op.parent), origins.made_at(flow, *held)
         is_alone, own = len(arrays) == 1, flow.source(at)
         is_backward = flow.is_backward(origins.past_copies(flow, *held)[0] if kind_of(op) in _SUMS else at)
@@ -168,7 +162,7 @@ class Causes:
 
     def _fit(self, at: int, arguments: set[int | None], need: Need) -> tuple[bool, ...]:
         """The layers of a model have the same metadata, and so do the two products of a gradient."""
-        elements = parser.elements(self._after.ops[at].type)
+        elements = hlo_types.elements(self._after.ops[at].type)
         is_sum = kind_of(self._after.ops[at]) in _SUMS
         has_its_size = (
             elements % need.shard_elements == 0
@@ -214,5 +208,5 @@ def arrays_in(flow: Flow, at: int) -> list[Held]:
         return inputs[:1]
     joined, _ = origins.past_copies(flow, *inputs[0])
     is_xlas_own = flow.ops[joined].name == "concatenate" and not flow.op_name(joined).endswith("/concatenate")
-    is_end_to_end = kind == "all-reduce" and len(inputs) == 1 and len(parser.array(flow.ops[joined].type)[1]) == 1
+    is_end_to_end = kind == "all-reduce" and len(inputs) == 1 and len(hlo_types.array(flow.ops[joined].type)[1]) == 1
     return flow.inputs(joined) if is_xlas_own and is_end_to_end else inputs

@@ -17,8 +17,8 @@ from ipyhlo.analysis.communication.partitioning import Partitioning, argument_be
 from ipyhlo.analysis.communication.resharding import Need
 from ipyhlo.compilation import Compilation
 from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo import collectives as hlo_collectives
-from ipyhlo.ir.hlo import parser
 from ipyhlo.ir.hlo.collectives import KINDS, kind_of
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.model import Source
@@ -164,7 +164,7 @@ def _collectives(compilation: Compilation) -> list[Collective]:
         arrays = causes.arrays_in(flow, at)
         types = [type_]
         if len(arrays) > 1:
-            types = parser.members(type_) if type_.startswith("(") else [flow.type_of(*held) for held in arrays]
+            types = hlo_types.members(type_) if type_.startswith("(") else [flow.type_of(*held) for held in arrays]
         primitive = _primitive(flow, at)
         is_asked_for = not maker if has_input else bool(_ASKING.match(primitive))
         needs = explained.get(at) or [
@@ -179,7 +179,7 @@ def _collectives(compilation: Compilation) -> list[Collective]:
         found.append(
             Collective(
                 kind_of(op),
-                parser.size_in_bytes(type_),
+                hlo_types.size_in_bytes(type_),
                 tuple(tuple(map(partitioning.device_id, group)) for group in groups),
                 compilation.step(maker) if maker else None,
                 largest.source,
@@ -201,8 +201,8 @@ def _distinct(flow: Flow) -> list[int]:
     found: dict[object, int] = {}
     for at, op in enumerate(flow.ops):
         if kind_of(op):
-            channel = re.search(r"channel_id=\d+", op.key) if op.parent in fused else None
-            found.setdefault((op.name, op.type, channel[0]) if channel else at, at)
+            channel = attributes.channel(op) if op.parent in fused else None
+            found.setdefault(at if channel is None else (op.name, op.type, channel), at)
     return list(found.values())
 
 
@@ -229,16 +229,16 @@ def _without_dumps(flow: Flow, at: int, operand: Held, has_input: bool) -> Need:
 
 
 def _transfer(type_: str, need: Need, share_sent: float) -> Transfer:
-    is_whole = parser.elements(type_) >= need.elements > 0
+    is_whole = hlo_types.elements(type_) >= need.elements > 0
     return Transfer(
-        parser.size_in_bytes(type_),
-        parser.without_layouts(type_),
+        hlo_types.size_in_bytes(type_),
+        hlo_types.without_layouts(type_),
         need.source,
         need.reason,
         is_whole,
         need.is_backward,
         need.is_by_design,
-        round(parser.size_in_bytes(type_) * share_sent),
+        round(hlo_types.size_in_bytes(type_) * share_sent),
     )
 
 

@@ -9,7 +9,7 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.analysis.attribution.names import Names
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import forms, parser, sharding
+from ipyhlo.ir.hlo import forms, hlo_types, sharding
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 from ipyhlo.ir.hlo.sharding import Groups, Mesh, Split
 from ipyhlo.ir.model import Source
@@ -39,9 +39,7 @@ class Partitioning:
         self.initial = result.initial or final
         text = self.initial.abridged
         self.header = forms.header(text)
-        self.replicas, self.partitions = (
-            forms.count(self.header, name) or 1 for name in ("replica_count", "num_partitions")
-        )
+        self.replicas, self.partitions = forms.devices(text)
         self.step = next((step for step in result.steps if step.name == "spmd-partitioning" and step.changed), None)
         lowering = None if compilation.program.is_read_only else compilation.lowering
         named = [*sharding.meshes(text), *map(Mesh.of, lowering.meshes if lowering else ())]
@@ -87,12 +85,12 @@ class Partitioning:
         if len(splits) != 1 or splits[0].is_manual or not op.operands:
             return None
         made_at = flow.source(op.operands[0][0])
-        return Constraint(primitive, flow.source(at), parser.without_layouts(op.type), splits[0], made_at)
+        return Constraint(primitive, flow.source(at), hlo_types.without_layouts(op.type), splits[0], made_at)
 
     def constraint_at(self, at: int) -> Constraint | None:
         """The one that an op is, or that its result has been made to meet."""
         flow = self.before
-        sought = flow.source(at), parser.without_layouts(flow.ops[at].type), self.split(at).entries
+        sought = flow.source(at), hlo_types.without_layouts(flow.ops[at].type), self.split(at).entries
         met = (
             each
             for each in self.constraints
@@ -108,7 +106,7 @@ class Partitioning:
         flow = self.before
         if (number := argument_behind(flow, at, path)) is not None:
             return self.names.of_parameter(number)
-        type_ = parser.without_layouts(flow.type_of(at, path))
+        type_ = hlo_types.without_layouts(flow.type_of(at, path))
         made_by, _ = _behind(flow, at, path)
         if flow.ops[made_by].name == "parameter":
             return f"the loop's {type_}"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.communication.partitioning import Constraint, Partitioning, argument_behind
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.cost_analysis import ELEMENTWISE
 from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.hlo.sharding import Axis, Split
@@ -51,7 +50,7 @@ class Needs:
         theirs, ours = self._partitioning.split(*held), self._partitioning.split(at)
         if flow.ops[at].name == "reshape" and _flattened(theirs) == _flattened(ours)[: len(_flattened(theirs))]:
             return []
-        shapes = [parser.array(flow.type_of(*each))[1] for each in flow.inputs(at)]
+        shapes = [hlo_types.array(flow.type_of(*each))[1] for each in flow.inputs(at)]
         return [
             (fate, crossed)
             for dim, fate in enumerate(_fates(flow.ops[at], position, shapes))
@@ -76,7 +75,7 @@ class Needs:
             f"{units.listed(summed)} {'is' if len(summed) == 1 else 'are'} sharded {_over(*list(summed.values())[:1])}"
         )
         reason = f"{sharded} along {does}, so each device has only a partial {'result' if name == 'reduce' else 'sum'}."
-        return self._need(at, reason, parser.elements(self._flow.ops[at].type), inputs)
+        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), inputs)
 
     def moving(self, at: int) -> list[Need]:
         """For any collective: one for each operand that cannot stay where it is."""
@@ -87,7 +86,7 @@ class Needs:
                 fate, axes = lost[0]
                 asker = self._asker(at, position) if fate >= 0 else at
                 reason = f"{self._partitioning.called(*held)} is sharded {_over(axes)}{self._why(asker, fate, axes)}."
-                elements = parser.elements(self._flow.type_of(*held))
+                elements = hlo_types.elements(self._flow.type_of(*held))
                 need = self._need(at, reason, elements, [held], self._is_by_design(at, position))
                 source = asker.source if isinstance(asker, Constraint) else self._flow.source(asker)
                 found.append(dataclasses.replace(need, source=source))
@@ -98,7 +97,7 @@ class Needs:
         if (name := self._flow.ops[at].name) not in ("dot", "convolution", "reduce", "scatter", "gather"):
             return None
         reason = f"XLA divides the work of this {name} among devices, and sums their parts."
-        return self._need(at, reason, parser.elements(self._flow.ops[at].type), self._flow.inputs(at))
+        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), self._flow.inputs(at))
 
     def _asker(self, at: int, position: int) -> int | Constraint:
         """Shardings propagate backwards too. So an elementwise op may move data only for a later line's sake."""
@@ -121,12 +120,12 @@ class Needs:
             return None
         axes = [axis for dim in range(len(split.ways)) for axis in self._crossed(split.along(dim))]
         reason = f"This value is computed sharded {_over(axes)}, and the program returns it with another sharding."
-        return self._need(at, reason, parser.elements(self._flow.ops[at].type), self._flow.inputs(at))
+        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), self._flow.inputs(at))
 
     def _need(self, at: int, reason: str, elements: int, of: Sequence[Held], is_by_design: bool = False) -> Need:
         flow = self._flow
         numbers = frozenset(number for held in of if (number := argument_behind(flow, *held)) is not None)
-        shard = parser.elements(flow.ops[at].type)
+        shard = hlo_types.elements(flow.ops[at].type)
         for ways in self._partitioning.split(at).ways:
             shard //= ways
         if flow.is_backward(at):
@@ -191,7 +190,7 @@ class Needs:
 def is_filler(flow: Flow, at: int, path: Path = ()) -> bool:
     """One number, repeated. Each device makes its own."""
     at, _ = flow.producer(at, path)
-    return flow.ops[at].name == "broadcast" and not parser.array(flow.type_of(*flow.inputs(at)[0]))[1]
+    return flow.ops[at].name == "broadcast" and not hlo_types.array(flow.type_of(*flow.inputs(at)[0]))[1]
 
 
 def _flattened(split: Split) -> list[Axis]:
@@ -204,7 +203,7 @@ def _over(axes: Sequence[Axis]) -> str:
 
 def _fates(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
     """For each dimension of an operand, that of the result which it becomes."""
-    shape, result, listed = shapes[position], parser.array(op.type)[1], parser.numbers(op, "dimensions")
+    shape, result, listed = shapes[position], hlo_types.array(op.type)[1], attributes.numbers(op, "dimensions")
     dims = range(len(shape))
     if op.name in ELEMENTWISE or op.name in ("copy", "map"):
         return list(dims)
@@ -217,13 +216,12 @@ def _fates(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
         return [kept.index(dim) if dim in kept else _CONTRACTED for dim in dims]
     if op.name == "dot":
         return _fates_in_dot(op, position, shapes)
-    if op.name == "convolution" and (labels := re.search(r"dim_labels=(\w+)_(\w+)->(\w+)", op.key)):
-        fates = {"b": labels[3].index("b"), "o": labels[3].index("f"), "f": _CONTRACTED, "i": _CONTRACTED}
-        return [fates.get(label, _MIXED) for label in labels[1 + position]]
+    if op.name == "convolution" and (labels := attributes.dim_labels(op)):
+        fates = {"b": labels[2].index("b"), "o": labels[2].index("f"), "f": _CONTRACTED, "i": _CONTRACTED}
+        return [fates.get(label, _MIXED) for label in labels[position]]
     if op.name in _ALIGNED and len(shape) == len(result):
         whole = [other for other in (*shapes, result) if len(other) == len(shape)]
-        window = re.search(r"window=\{size=([\dx]+)", op.key)
-        worked = {*listed, *(dim for dim, size in enumerate(window[1].split("x") if window else ()) if size != "1")}
+        worked = {*listed, *(dim for dim, size in enumerate(attributes.window(op, "size")) if size != 1)}
         return [dim if dim not in worked and len({other[dim] for other in whole}) == 1 else _MIXED for dim in dims]
     is_passive = op.name in ("tuple", "get-tuple-element", "while", "call", "conditional", "opt-barrier")
     return [] if is_passive else [_MIXED] * len(shape)
@@ -232,7 +230,7 @@ def _fates(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
 def _fates_in_dot(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
     """The result has the batch dimensions, then the free ones of the left operand, then those of the right."""
     sides = [
-        [parser.numbers(op, f"{side}_{kind}_dims") for kind in ("batch", "contracting")] for side in ("lhs", "rhs")
+        [attributes.numbers(op, f"{side}_{kind}_dims") for kind in ("batch", "contracting")] for side in ("lhs", "rhs")
     ]
     free = [(side, dim) for side in (0, 1) for dim in range(len(shapes[side])) if dim not in sum(sides[side], ())]
     result = [*((position, dim) for dim in sides[position][0]), *free]

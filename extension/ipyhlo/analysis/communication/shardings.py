@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -16,7 +15,7 @@ from ipyhlo.analysis.communication import resharding
 from ipyhlo.analysis.communication.partitioning import Partitioning
 from ipyhlo.compilation import Compilation
 from ipyhlo.escaping import printable
-from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.ir.hlo import attributes, forms, hlo_types
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.sharding import Split
@@ -87,7 +86,7 @@ class Shardings(Answer, list[Sharding]):
 
 
 def shardings(compilation: Compilation) -> Shardings:
-    if "num_partitions=" not in compilation.final(HLO).abridged.partition("\n")[0]:
+    if forms.count(compilation.final(HLO).abridged, "num_partitions") is None:
         return Shardings()
     if compilation.stage(HLO).initial is None and forms.why_finished(compilation.final(HLO).abridged):
         return Shardings(
@@ -115,7 +114,9 @@ class _Reader:
         if not partitioning.step:
             found = [each for each in found if each.is_given]
             caveats.append("There is no dump from before the partitioner, so only the given ones are known.")
-        if any("SPMDFullToShardShape" in op.key for op in self._flow.ops):
+        if any(
+            attributes.call_target(op) == "SPMDFullToShardShape" for op in self._flow.ops if op.name == "custom-call"
+        ):
             caveats.append("Inside a shard_map each device has arrays of its own, which are not listed.")
         mesh = next(iter(partitioning.meshes), None)
         return Shardings(
@@ -129,7 +130,7 @@ class _Reader:
         flow, initial = self._flow, self._initial
         given = initial.parameters(initial.listing.entry)
         for number, at in sorted(flow.parameters(flow.listing.entry).items()):
-            is_given = number in given and ", sharding=" in initial.ops[given[number]].key
+            is_given = number in given and attributes.has_sharding(initial.ops[given[number]])
             name = self._partitioning.names.of_parameter(number)
             yield self._sharding(
                 origins.read_at(flow, at), flow.ops[at].type, self._partitioning.split(at), is_given, name
@@ -138,12 +139,11 @@ class _Reader:
     def _outputs(self) -> Iterator[Sharding]:
         flow, partitioning = self._flow, self._partitioning
         root = flow.root(flow.listing.entry)
-        flags = re.search(r"propagation_to_output=\{(.*?)\}", partitioning.header)
-        is_free = flags[1].split(",") if flags else ["false"]
+        is_free = forms.propagates_to(partitioning.header, "output") or (False,)
         is_tuple = flow.ops[root].type.startswith("(")
-        paths = [(at,) for at in range(len(parser.arrays(flow.ops[root].type)))] if is_tuple else [()]
+        paths = [(at,) for at in range(len(hlo_types.arrays(flow.ops[root].type)))] if is_tuple else [()]
         for at, path in enumerate(paths):
-            is_given, name = is_free[min(at, len(is_free) - 1)] == "false", partitioning.names.of_output(at, len(paths))
+            is_given, name = not is_free[min(at, len(is_free) - 1)], partitioning.names.of_output(at, len(paths))
             yield self._sharding(
                 origins.made_at(flow, root, path),
                 flow.type_of(root, path),
@@ -164,7 +164,7 @@ class _Reader:
                 or not (source := flow.source(at))
             ):
                 continue
-            dtype, dims = parser.array(op.type)
+            dtype, dims = hlo_types.array(op.type)
             is_bookkeeping = not dims and dtype[:1] in ("s", "u", "p", "")
             split = self._partitioning.split(at)
             if not (
@@ -177,12 +177,12 @@ class _Reader:
 
     def _sharding(self, source: Source | None, type_: str, split: Split, is_given: bool, name: str = "") -> Sharding:
         spec = None if split.axes is None else PartitionSpec(*split.entries)
-        dims = parser.array(type_)[1]
+        dims = hlo_types.array(type_)[1]
         ways = (*split.ways, *[1] * len(dims))
         shape = tuple(-(-size // parts) for size, parts in zip(dims, ways))
         if split not in self._shards:
             self._shards[split] = self._held_by(split)
-        return Sharding(source, parser.without_layouts(type_), spec, is_given, name, shape, self._shards[split])
+        return Sharding(source, hlo_types.without_layouts(type_), spec, is_given, name, shape, self._shards[split])
 
     def _held_by(self, split: Split) -> tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]:
         if split.axes is None:

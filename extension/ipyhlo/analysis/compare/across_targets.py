@@ -9,6 +9,7 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.communication.collectives import collectives
 from ipyhlo.analysis.memory import peak as memory
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.xla.kernels import library_of
@@ -32,7 +33,7 @@ def _facts(compilation: Compilation) -> tuple[str, str, str, str]:
     ops = [flow.ops[at] for at in flow.scheduled()]
     calls = Counter(filter(None, map(library_of, ops)))
     fusions = [op for op in ops if op.name in ("fusion", "fusion-start") and not library_of(op)]
-    by_triton = sum("__triton" in op.key for op in fusions)
+    by_triton = sum(map(attributes.is_tritons, fusions))
     peak, limit = memory.peak_bytes(compilation), compilation.target.limit_bytes
     moved: Counter[str] = Counter()
     found = collectives(compilation)

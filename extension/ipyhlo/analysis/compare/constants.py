@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Listing
 from ipyhlo.programs.values import Value, have_same_bytes
@@ -84,9 +84,8 @@ def in_executable(a: Compilation, b: Compilation) -> Iterator[str]:
     holders = [at for at, op in enumerate(listing.ops) if op.name == "constant"]
     is_reordered = sorted(first) == sorted(second)
     for at, x, y in zip(holders, first, second):
-        if ELIDED in listing.ops[at].key and x != y and (is_reordered or x not in shared):
-            op = listing.ops[at]
-            type_ = re.sub(r"\{.*", "", op.type)
+        if attributes.literal(listing.ops[at]) == "{...}" and x != y and (is_reordered or x not in shared):
+            op, type_ = listing.ops[at], hlo_types.without_layouts(listing.ops[at].type)
             yield f"XLA's constant {op.label} ({type_}{_place(listing, at)}) has other values in b."
 
 

@@ -8,7 +8,7 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.compare import constants
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.diff import Diff
-from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
 from ipyhlo.stages.hlo import HLO
@@ -97,7 +97,7 @@ def _parameters(a: Compilation, b: Compilation) -> Iterator[str]:
     texts = [result.initial if all(each.initial for each in results) else result.final for result in results]
     flows = [Flow(text.listing) for text in texts if text and text.listing.entry >= 0]
     types = [
-        [parser.without_layouts(f.ops[at].type) for _, at in sorted(f.parameters(f.listing.entry).items())]
+        [hlo_types.without_layouts(f.ops[at].type) for _, at in sorted(f.parameters(f.listing.entry).items())]
         for f in flows
     ]
     if len(types) == 2 and len(types[0]) != len(types[1]):

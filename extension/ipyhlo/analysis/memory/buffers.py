@@ -8,7 +8,7 @@ from typing import Literal
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.analysis.attribution.lineage import Lineage
 from ipyhlo.analysis.attribution.names import Names
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.hlo.buffer_assignment import Allocation
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.hlo.liveness import Life, Lifetimes
@@ -76,7 +76,7 @@ class Describer:
     ) -> Buffer:
         slot = life.slot
         instruction = slot.instruction if kind == "argument" else self._flow.ops[self._writer(life)[0]].label
-        return Buffer(slot.bytes, parser.without_layouts(slot.type), kind, source, name, instruction, is_donated)
+        return Buffer(slot.bytes, hlo_types.without_layouts(slot.type), kind, source, name, instruction, is_donated)
 
     def _writer(self, life: Life) -> Held:
         """Of the values that are one array, the last that an op computes."""

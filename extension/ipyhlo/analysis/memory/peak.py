@@ -20,7 +20,7 @@ from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.escaping import printable
-from ipyhlo.ir.hlo import buffer_assignment, parser
+from ipyhlo.ir.hlo import buffer_assignment, hlo_types
 from ipyhlo.ir.hlo.buffer_assignment import Allocation
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow
@@ -233,7 +233,7 @@ def _memory(compilation: Compilation) -> Memory:
         compilation.target.capacity_bytes,
         tuple(buffers),
         peak - total(buffers),
-        sum(max(buffer.bytes - parser.size_in_bytes(buffer.type), 0) for buffer in buffers),
+        sum(max(buffer.bytes - hlo_types.size_in_bytes(buffer.type), 0) for buffer in buffers),
         sum(allocation.bytes for allocation in everything) - peak,
         tuple(Moment(amount, flow.ops[at].label, lineage.made_at(at)) for amount, at in moments),
         compilation.target.limit_bytes,
@@ -245,7 +245,7 @@ def _is_whole(flow: Flow, lifetimes: Lifetimes) -> bool:
     placed = {life.op for life in lifetimes.lives.values()}
     kernels = (at for at in lifetimes.schedule if flow.ops[at].name in ("fusion", "copy"))
     needed = (*flow.parameters(flow.listing.entry).values(), *kernels)
-    return all(at in placed for at in needed if parser.size_in_bytes(flow.ops[at].type))
+    return all(at in placed for at in needed if hlo_types.size_in_bytes(flow.ops[at].type))
 
 
 def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int, int]]:

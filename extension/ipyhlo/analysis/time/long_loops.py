@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from ipyhlo.analysis.numerics.instrumentation import widened
 from ipyhlo.analysis.time import trip_counts
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.runtime import profiling, running
 from ipyhlo.runtime.profiling import Traced
@@ -23,7 +23,6 @@ from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.xla import jobs
 
 _EVENTS_IN_A_PART = 30_000
-_MARK = re.compile(rf'{trip_counts.MARK}="(\d+)"')
 _NO_LIMIT = np.iinfo(np.int64).max
 
 
@@ -79,7 +78,8 @@ class Counting:
 
     def _number(self, loop: int) -> int | None:
         """None for a loop that XLA wrote."""
-        return int(mark[1]) if (mark := _MARK.search(self.flow.ops[loop].key)) else None
+        mark = attributes.string(self.flow.ops[loop], trip_counts.MARK)
+        return int(mark) if mark else None
 
     def loops(self) -> Iterator[tuple[int, int]]:
         """Each of the program's own, with its trips in the whole call."""

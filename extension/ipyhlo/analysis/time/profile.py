@@ -22,6 +22,7 @@ from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.escaping import printable
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
@@ -186,7 +187,7 @@ def obstacle(compilation: Compilation) -> str:
 
 def _always_calls_back(flow: Flow) -> bool:
     calls = (flow.ops[at] for at in flow.scheduled() if flow.ops[at].name == "custom-call")
-    return any("_python_" in op.key and flow.runs(op.parent) for op in calls)
+    return any("_python_" in attributes.call_target(op) and flow.runs(op.parent) for op in calls)
 
 
 def _measured(compilation: Compilation) -> Profile:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,13 +11,13 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution.lineage import Lineage
 from ipyhlo.analysis.time.merged_ops import Merged, Shares, shares_of
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.cost_analysis import IDLE, Meter, Work
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
 
 _FLOPS_PER_TRANSCENDENTAL = 10
 Bound = Literal["compute", "memory", "network", "unknown"]
-_ONE_KERNEL = 'xla_cpu_small_call="true"'
 _FUSIONS = ("fusion", "fusion-start")
 _HOLDERS = {"while": "the loop's own overhead", "conditional": "the choice of a branch"}
 
@@ -63,7 +62,7 @@ def by_line(ops: Iterable[OpTime]) -> Shares:
 
 def is_one_kernel(flow: Flow, at: int) -> bool:
     """XLA compiles a small loop into a single kernel."""
-    return _ONE_KERNEL in flow.ops[at].key
+    return flow.ops[at].name == "call" and attributes.string(flow.ops[at], "xla_cpu_small_call") == "true"
 
 
 def is_holder(flow: Flow, at: int) -> bool:
@@ -154,8 +153,8 @@ class Timer:
         flow, op = self._flow, self._flow.ops[at]
         if op.name not in _FUSIONS and not is_one_kernel(flow, at):
             source = None if op.name == "copy" else flow.source(at)
-            target = re.search(r'custom_call_target="([^"]*)"', op.key)
-            return f"call of {target[1]}" if target else op.name, [source] if source else []
+            target = attributes.call_target(op)
+            return f"call of {target}" if target else op.name, [source] if source else []
         lines: dict[tuple[str, int], tuple[float, Source]] = {}
         heaviest, most = "", -1.0
         for inner in reversed(list(self._inside(at))):  # so that in a tie, the result's line is first

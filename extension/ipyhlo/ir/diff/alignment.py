@@ -92,6 +92,8 @@ class Alignment:
         if old.key != new.key or len(old.operands) != len(new.operands):
             return True
         partner = self._old.partner
+        if old.predecessors and {partner[x] for x in old.predecessors} != set(new.predecessors):
+            return True
         if not old.name and old.operands:
             # An HLO computation's operand is its ROOT. A new or removed one is counted already.
             (old_root, _), (new_root, _) = old.operands[0], new.operands[0]

@@ -6,15 +6,14 @@ compare values across places, we look through calls, fusions, tuples, and loop s
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ipyhlo.ir.diff.side import Side
-from ipyhlo.ir.model import FIRST_ARGUMENT, Op
+from ipyhlo.ir.hlo import attributes
+from ipyhlo.ir.model import FIRST_ARGUMENT
 
 _CALLS = ("fusion", "call", "func.call")
-_NUMBER = re.compile(r"parameter\((\d+)|index=(\d+)")
 _DEEPEST = 50
 _VISITS = 8  # for each op of either listing; nested calls could make the number of paths exponential
 _Value = int | tuple["_Value", ...]
@@ -47,11 +46,6 @@ def _by_key(side: Side, ops: Iterable[int]) -> dict[str, list[int]]:
         if op.name not in ("", "parameter", "func.func", "func.return") and side.scope_of(at) >= 0:
             groups[op.key].append(at)
     return groups
-
-
-def _number(op: Op) -> int:
-    found = _NUMBER.search(op.key)
-    return int(found[1] or found[2]) if found else -1
 
 
 class _Values:
@@ -96,10 +90,10 @@ class _Values:
                 value = self._through(op.callees[0], inputs, depth + 1)
             elif op.name == "while" and can_enter and inputs:
                 self._through(op.callees[-1], (self._loop_state(op.callees[-1], inputs[0]),), depth + 1)
-            elif op.name == "parameter" and 0 <= _number(op) < len(arguments):
-                value = arguments[_number(op)]
+            elif op.name == "parameter" and attributes.number(op) < len(arguments):
+                value = arguments[attributes.number(op)]
             elif op.name == "get-tuple-element" and inputs and isinstance(inputs[0], tuple):
-                value = _element(inputs[0], _number(op))
+                value = _element(inputs[0], attributes.number(op))
             elif op.name == "tuple":
                 value = tuple([hash(each) if isinstance(each, tuple) else each for each in inputs])
             elif op.name == "func.return" and op.parent == scope:
@@ -135,7 +129,7 @@ class _Values:
             place
             for place, (source, _) in enumerate(ops[ops[body].operands[0][0]].operands)
             if ops[source].name == "get-tuple-element"
-            and _number(ops[source]) == place
+            and attributes.number(ops[source]) == place
             and all(ops[read].name == "parameter" for read, _ in ops[source].operands)
         }
         return tuple(each if place in handed_on else hash((identity, place)) for place, each in enumerate(initial))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ipyhlo.ir.diff.alignment import Alignment
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.model import FIRST_ARGUMENT, Listing, Op
 
 _HLO_CONTAINERS = ("fusion", "while", "conditional", "call", "async-start")
@@ -192,7 +193,7 @@ def _side(
         elif is_hlo and op.name in _HLO_CONTAINERS:  # its operands flow to its parameters, and their result to it
             node.inputs = [name_of(ops[callee].operands[0][0]) for callee in op.callees if ops[callee].operands]
         elif is_hlo and op.name == "parameter" and holder >= 0:
-            number = int(re.findall(r"parameter\((\d+)", op.key)[0])
+            number = attributes.number(op)
             node.inputs = [name_of(source) for source, _ in ops[holder].operands[number : number + 1]]
     return nodes
 

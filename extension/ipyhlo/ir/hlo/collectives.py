@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.ir.hlo import forms, parser, sharding
+from ipyhlo.ir.hlo import forms, hlo_types, sharding
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.sharding import Groups
 from ipyhlo.ir.model import Op
@@ -28,7 +28,7 @@ def kind_of(op: Op) -> str:
 def result_type(flow: Flow, at: int) -> str:
     """An asynchronous start's own type also holds its operands."""
     if flow.ops[at].name == "send":
-        return parser.members(flow.ops[at].type)[0]
+        return hlo_types.members(flow.ops[at].type)[0]
     done = (flow.ops[user] for user in flow.listing.users(at) if flow.ops[user].name.endswith("-done"))
     return next(done, flow.ops[at]).type
 
@@ -44,7 +44,6 @@ def sent_for_each_byte(kind: str, groups: Groups) -> float:
 
 
 def bytes_sent(flow: Flow, at: int) -> float:
-    header, op = flow.listing.lines[0], flow.ops[at]
-    replicas, partitions = (forms.count(header, name) or 1 for name in ("replica_count", "num_partitions"))
-    share = sent_for_each_byte(kind_of(op), sharding.groups(op, replicas, partitions))
-    return share * parser.size_in_bytes(result_type(flow, at))
+    op = flow.ops[at]
+    share = sent_for_each_byte(kind_of(op), sharding.groups(op, *forms.devices(flow.listing.lines[0])))
+    return share * hlo_types.size_in_bytes(result_type(flow, at))

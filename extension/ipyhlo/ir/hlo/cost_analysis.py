@@ -7,11 +7,10 @@ here are those of its cost analysis, except where that counts a whole table for 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ipyhlo.ir.hlo import collectives, parser, products
+from ipyhlo.ir.hlo import attributes, collectives, hlo_types, products
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.products import Units
 
@@ -29,7 +28,7 @@ _UPDATE = "dynamic-update-slice"
 _ELEMENT_FOR_ELEMENT = ELEMENTWISE | {"bitcast", "copy", "reshape", "transpose"}
 _FUSIONS = ("fusion", "fusion-start")
 _ON_HOST = "S(5)"  # in a layout
-_HAS_SCRATCH = re.compile(r'custom_call_target="(__cub|__cudnn|__hip|xla\.gpu\.ext\.cub)')
+_WITH_SCRATCH = ("__cub", "__cudnn", "__hip", "xla.gpu.ext.cub")
 _Moved = tuple[float, str]  # so many bytes of an array of that type
 
 
@@ -91,21 +90,21 @@ class Meter:
         op = self._ops[at]
         name = op.name
         if name in TRANSCENDENTAL:
-            return Work(transcendentals=parser.elements(op.type))
+            return Work(transcendentals=hlo_types.elements(op.type))
         if name in ELEMENTWISE or name == "all-reduce":
-            return Work(parser.elements(op.type) * (2 if name == "fma" else 1))
+            return Work(hlo_types.elements(op.type) * (2 if name == "fma" else 1))
         if name in _FUSIONS:  # only a library's fusion, or Triton's, uses tensor cores
             inside = self._within(op.callees[0])
-            return inside._replace(units=Units()) if re.search("kind=k(Loop|Input)", op.key) else inside
+            return inside._replace(units=Units()) if attributes.fusion_kind(op) in ("Loop", "Input") else inside
         if name in products.OPS:
             flops = products.flops(op, self._types(at))
             return Work(flops, matrix_flops=flops, units=products.units(op, self._types(at))) if flops else _NONE
         if name == "sort":
-            length = parser.elements(self._types(at)[0])
+            length = hlo_types.elements(self._types(at)[0])
             return Work(length * max(length - 1, 0).bit_length())
         if name == "fft":
-            stages = math.prod(length.bit_length() - 1 for length in parser.numbers(op, "fft_length"))
-            return Work(8 * stages * parser.elements(self._types(at)[0]))
+            stages = math.prod(length.bit_length() - 1 for length in attributes.numbers(op, "fft_length"))
+            return Work(8 * stages * hlo_types.elements(self._types(at)[0]))
         return _NONE.plus(self._within(op.callees[-1]), self._applications(at)) if op.callees else _NONE
 
     def _within(self, scope: int) -> Work:
@@ -122,36 +121,36 @@ class Meter:
     def _applications(self, at: int) -> int:
         """How often an op applies its reducer."""
         op, types = self._ops[at], self._types(at)
-        results = math.prod(parser.array(op.type)[1])
+        results = math.prod(hlo_types.array(op.type)[1])
         if op.name == "reduce":
-            return max(parser.elements(types[0]) - results, 0)
+            return max(hlo_types.elements(types[0]) - results, 0)
         if op.name in ("reduce-window", "select-and-scatter"):
-            windows = results if op.name == "reduce-window" else parser.elements(types[1])
-            return windows * (math.prod(products.window(op, "size")) - 1)
-        return parser.elements(types[-1]) if op.name == "scatter" else results
+            windows = results if op.name == "reduce-window" else hlo_types.elements(types[1])
+            return windows * (math.prod(attributes.window(op, "size")) - 1)
+        return hlo_types.elements(types[-1]) if op.name == "scatter" else results
 
     def _moved(self, at: int) -> Iterator[_Moved]:
         op, types = self._ops[at], self._types(at)
         if op.name in _FUSIONS:
             yield from self._moved_by_fusion(op.callees[0])
         elif op.name in _SLICES:
-            yield from ((parser.size_in_bytes(op.type), type_) for type_ in (types[0], op.type))
+            yield from ((hlo_types.size_in_bytes(op.type), type_) for type_ in (types[0], op.type))
             yield from map(_whole, types[1:2])
         elif op.name == _UPDATE:
-            yield from ((parser.size_in_bytes(types[1]), type_) for type_ in (types[1], op.type))
+            yield from ((hlo_types.size_in_bytes(types[1]), type_) for type_ in (types[1], op.type))
             yield from map(_whole, types[2:3])
         elif op.name == "scatter":
-            yield from ((3 * parser.size_in_bytes(types[-1]), op.type), _whole(types[len(types) // 2]))
+            yield from ((3 * hlo_types.size_in_bytes(types[-1]), op.type), _whole(types[len(types) // 2]))
         elif op.name in ("copy-start", "recv"):
-            yield from map(_whole, (*types, parser.members(op.type)[0]))
+            yield from map(_whole, (*types, hlo_types.members(op.type)[0]))
         elif op.name == "send":
             yield _whole(types[0])
         elif op.name.endswith("-start"):
             yield from map(_whole, (*types, collectives.result_type(self._flow, at)))
         else:
-            has_scratch = op.type.startswith("(") and _HAS_SCRATCH.search(op.key)
-            results = parser.members(op.type) if has_scratch else [op.type]
-            is_last_scratch = len(results) > 1 and parser.array(results[-1])[0] in ("s8", "u8")
+            has_scratch = op.type.startswith("(") and attributes.call_target(op).startswith(_WITH_SCRATCH)
+            results = hlo_types.members(op.type) if has_scratch else [op.type]
+            is_last_scratch = len(results) > 1 and hlo_types.array(results[-1])[0] in ("s8", "u8")
             yield from map(_whole, (*types, *(results[:-1] if is_last_scratch else results)))
 
     def _moved_by_fusion(self, scope: int) -> Iterator[_Moved]:
@@ -164,22 +163,22 @@ class Meter:
             update = {_UPDATE: 1, "scatter": -1}.get(ops[result].name)
             in_place |= set() if update is None else {result}
             written = ops[result if update is None else ops[result].operands[update][0]].type
-            yield parser.size_in_bytes(written) * (2 if ops[result].name == "scatter" else 1), ops[result].type
+            yield hlo_types.size_in_bytes(written) * (2 if ops[result].name == "scatter" else 1), ops[result].type
         for at in reversed(self._flow.body(scope)):
             op, share = ops[at], min(needed.get(at, 0.0), 1.0)
             if op.name == "parameter":
-                yield share * parser.size_in_bytes(op.type), op.type
+                yield share * hlo_types.size_in_bytes(op.type), op.type
             for position, (operand, _) in enumerate(op.operands):
                 if position == 0 and at in in_place:
                     in_place |= {operand} if ops[operand].name in (_UPDATE, "bitcast") else set()
                     part = 0.0
                 elif position == 0 and op.name in _SLICES:
-                    part = share * parser.elements(op.type) / max(parser.elements(ops[operand].type), 1)
+                    part = share * hlo_types.elements(op.type) / max(hlo_types.elements(ops[operand].type), 1)
                 else:
-                    is_alike = op.name in _ELEMENT_FOR_ELEMENT and parser.elements(ops[operand].type) > 1
+                    is_alike = op.name in _ELEMENT_FOR_ELEMENT and hlo_types.elements(ops[operand].type) > 1
                     part = share if is_alike else 1.0
                 needed[operand] = needed.get(operand, 0.0) + part
 
 
 def _whole(type_: str) -> _Moved:
-    return parser.size_in_bytes(type_), type_
+    return hlo_types.size_in_bytes(type_), type_

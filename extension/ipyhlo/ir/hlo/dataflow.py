@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ipyhlo.ir.hlo import metadata, parser
+from ipyhlo.ir.hlo import attributes, hlo_types, metadata
 from ipyhlo.ir.model import Listing, Source
 
 Path = tuple[int, ...]  # into nested tuples
@@ -14,8 +14,6 @@ Held = tuple[int, Path]  # an op's result, or a member of it
 CONTROL = frozenset({"while", "call", "conditional", "async-start"})  # their callees are scheduled op by op
 _STARTS = ("call-start", "fusion-start")  # a call or a fusion that runs beside other ops, until its "-done"
 _OP_NAME = re.compile(r'op_name=("[^"\\]*(?:\\.[^"\\]*)*")')
-_TRIPS = re.compile(r'known_trip_count\\?":\{(?:\\?"n\\?":\\?"?(\d+))?')
-_NUMBER = re.compile(r" parameter\((\d+)\)|, index=(\d+)")
 
 
 class Flow:
@@ -30,9 +28,7 @@ class Flow:
         return self.ops[scope].operands[0][0] if self.ops[scope].operands else self.body(scope)[-1]
 
     def number(self, at: int) -> int:
-        """A parameter's, or the index that a get-tuple-element takes."""
-        found = _NUMBER.search(self.ops[at].key)
-        return int(found[1] or found[2]) if found else 0
+        return attributes.number(self.ops[at])
 
     def parameters(self, scope: int) -> dict[int, int]:
         """By their numbers."""
@@ -43,20 +39,17 @@ class Flow:
         return self._parameters[scope]
 
     def inputs(self, at: int) -> list[Held]:
-        """An op's operands, without those that only order it. Dumps write a member of a tuple as %name#1."""
+        """An op's operands. Dumps write a member of a tuple as %name#1."""
         op = self.ops[at]
-        operands = op.operands
-        if ordering := op.key.partition("control-predecessors={")[2]:
-            operands = operands[: len(operands) - ordering.partition("}")[0].count("%")]
         if "%#" not in op.key:
-            return [(source, ()) for source, _ in operands]
+            return [(source, ()) for source, _ in op.operands]
         paths = re.findall(r"%((?:#\d+)*)", op.key)
-        return [(source, tuple(map(int, path.split("#")[1:]))) for (source, _), path in zip(operands, paths)]
+        return [(source, tuple(map(int, path.split("#")[1:]))) for (source, _), path in zip(op.operands, paths)]
 
     def type_of(self, at: int, path: Path = ()) -> str:
         type_ = self.ops[at].type
         for index in path:
-            type_ = parser.members(type_)[index]
+            type_ = hlo_types.members(type_)[index]
         return type_
 
     def op_name(self, at: int) -> str:
@@ -86,8 +79,7 @@ class Flow:
         return op.callees if op.name in CONTROL or op.name in _STARTS else ()
 
     def trips(self, loop: int) -> int | None:
-        found = _TRIPS.search(self.ops[loop].key)
-        return int(found[1] or 0) if found else None
+        return attributes.trips(self.ops[loop])
 
     def runs(self, scope: int, guess: bool = False) -> int | None:
         """How often a computation runs in one call of the program. A `guess` takes what is unknown to run once."""

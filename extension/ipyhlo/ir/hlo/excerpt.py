@@ -10,11 +10,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types, parser
 from ipyhlo.ir.hlo.buffer_assignment import Allocation, Slot
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 from ipyhlo.ir.hlo.liveness import Lifetimes
-from ipyhlo.steps.blob import Blob
 
 _Place = tuple[int, int]  # an allocation, and an offset in it
 
@@ -23,7 +22,7 @@ _Place = tuple[int, int]  # an allocation, and an offset in it
 class Excerpt:
     """The module returns nothing, and takes a row of bytes for each of `sizes`."""
 
-    text: Blob
+    text: str
     sizes: tuple[int, ...]
 
 
@@ -36,9 +35,9 @@ class Cutter:
     def excerpt(self, at: int) -> Excerpt:
         op, body = self._flow.ops[at], _Body()
         read: dict[tuple[_Place, str], tuple[int, Path]] = {}
-        given, _, attributes = self._flow.listing.lines[op.line].partition(f" {op.name}(")[2].partition(")")
+        attributes = self._flow.listing.lines[op.line].partition(f" {op.name}(")[2].partition(")")[2]
         operands, results = [], dict(_leaves(op.type))
-        for number, (source, _) in enumerate(op.operands[: given.count("%")]):  # the rest only have to run before it
+        for number, (source, _) in enumerate(op.operands):
             slots = self._lifetimes.slots_of(source)
             leaves = {}
             for path, type_ in _leaves(self._flow.ops[source].type):
@@ -58,7 +57,7 @@ class Cutter:
         body.keep_alive(set(written.values()))
         entry = "\n".join(["ENTRY %excerpt {", *body.lines, "  ROOT %nothing = () tuple()", "}"])
         text = "\n\n".join(["HloModule excerpt, is_scheduled=true", *self._computations(at), entry])
-        return Excerpt(Blob.of(parser.METADATA.sub("", text)), tuple(body.sizes))
+        return Excerpt(parser.METADATA.sub("", text), tuple(body.sizes))
 
     def _computations(self, at: int) -> list[str]:
         flow, found = self._flow, list(self._flow.ops[at].callees)
@@ -84,7 +83,7 @@ class _Body:
         if type_.startswith("token"):
             return self._add(type_, "after-all()")
         if place not in self._buffers:
-            self.sizes.append(slot.bytes if slot else parser.size_in_bytes(type_))
+            self.sizes.append(slot.bytes if slot else hlo_types.size_in_bytes(type_))
             flat = f"u8[{self.sizes[-1]}]{{0}}"
             parameter = self._add(flat, f"parameter({len(self.sizes) - 1})")
             self._buffers[place] = flat, parameter if is_argument else self._add(flat, f"copy({parameter})")
@@ -106,7 +105,7 @@ class _Body:
 
 
 def _members(type_: str) -> list[str]:
-    return list(filter(None, parser.members(type_)))
+    return list(filter(None, hlo_types.members(type_)))
 
 
 def _leaves(type_: str, path: Path = ()) -> list[tuple[Path, str]]:

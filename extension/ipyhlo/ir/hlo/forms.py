@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from typing import Literal
 
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import attributes, hlo_types, parser
 from ipyhlo.ir.model import Listing, Op
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -30,6 +31,17 @@ def count(text: str, setting: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def devices(text: str) -> tuple[int, int]:
+    """The header's numbers of replicas and of partitions."""
+    return count(text, "replica_count") or 1, count(text, "num_partitions") or 1
+
+
+def propagates_to(text: str, side: Literal["parameters", "output"]) -> tuple[bool, ...]:
+    """For each of those, or one for all, whether XLA may choose its sharding. Empty if the header does not say."""
+    found = re.search(rf"allow_spmd_sharding_propagation_to_{side}=\{{(.*?)\}}", header(text))
+    return tuple(flag == "true" for flag in found[1].split(",")) if found else ()
+
+
 def signature(text: str) -> tuple[str, str] | None:
     """The header's types of all parameters, as a tuple, and of the result."""
     found = re.search(r"entry_computation_layout=\{(\(.*?\))->(.*?)\}(?:, \w+=|$)", header(text))
@@ -51,7 +63,7 @@ def is_plain(text: str) -> bool:
 def elided_bytes(text: str) -> int | None:
     """The size of the constants that were printed without their values, or None if there are none."""
     types = list(filter(None, _ELIDED.findall(text))) if "{...}" in text else []
-    return sum(map(parser.size_in_bytes, types)) if types else None
+    return sum(map(hlo_types.size_in_bytes, types)) if types else None
 
 
 def with_elements_spelt_out(text: str) -> str:
@@ -66,7 +78,7 @@ def with_elements_spelt_out(text: str) -> str:
             return found[0]
         name = found[1]
         for index in found[2].split("#")[1:]:
-            whole, name, members = name, f"{name}.element.{index}", parser.members(types[name])
+            whole, name, members = name, f"{name}.element.{index}", hlo_types.members(types[name])
             if int(index) >= len(members):
                 return found[0]
             if name not in types:
@@ -102,7 +114,7 @@ def is_partitioned(text: str) -> bool:
         return True
     if "channel_id=" not in text or _MANUAL.search(text):
         return False
-    return any(op.name.startswith(_COLLECTIVES) and "channel_id=" in op.key for op in parser.parse(text).ops)
+    return any(op.name.startswith(_COLLECTIVES) and attributes.channel(op) is not None for op in parser.parse(text).ops)
 
 
 def is_connected(text: str) -> bool:
@@ -141,9 +153,9 @@ def unfinished(text: str) -> str:
 
 def _as_moves(bitcast: Op, operand: Op, head: str, metadata: str) -> str:
     """A bitcast keeps the order in memory, which the layouts give."""
-    (dtype, old), (new_dtype, new) = parser.array(operand.type), parser.array(bitcast.type)
+    (dtype, old), (new_dtype, new) = hlo_types.array(operand.type), hlo_types.array(bitcast.type)
     orders = [_major_to_minor(type_, len(dims)) for type_, dims in ((operand.type, old), (bitcast.type, new))]
-    if parser.bits(dtype) != parser.bits(new_dtype) or math.prod(old) != math.prod(new):
+    if hlo_types.bits(dtype) != hlo_types.bits(new_dtype) or math.prod(old) != math.prod(new):
         return ""
     stored, reshaped = ([dims[at] for at in order] for dims, order in zip((old, new), orders))
     if _shuffle(operand.type, stored) != _shuffle(bitcast.type, reshaped):

@@ -35,6 +35,7 @@ class Earlier:
                     twin.callees and self._callees(twin),
                     (),
                     twin.type,
+                    twin.predecessors and tuple([at + on for at in twin.predecessors]),
                 )
                 for twin in twins
             ]
@@ -46,7 +47,7 @@ class Earlier:
     def instructions(self, computation: str) -> dict[str, Op]:
         """By their lines."""
         lines = self._lines
-        return {lines[twin.line]: twin for twin in self._body(computation)[1]}
+        return {lines[twin.line]: twin for twin in self._body(computation)[1] if not twin.predecessors}
 
     def _body(self, computation: str) -> tuple[int, list[Op]]:
         head, size = self._bodies.get(computation, (0, 0))

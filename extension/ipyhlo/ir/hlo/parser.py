@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import math
 import re
 from collections import Counter
 
@@ -19,7 +18,6 @@ _COUNTED = re.compile(rb"\n +(?:ROOT )?%[^ ]++ = (?:\(.*?\)|[^ ]++) ([a-z][a-z0-
 _COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
 METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
 _VALUE = re.compile(r"(%[a-zA-Z0-9_.-]+)")  # XLA's names are ASCII, and \w is slower
-_ARRAY = re.compile(r"\b(pred|[a-z]+\d+\w*)\[([\d,<=]*)\]")
 _CONFIG = re.compile(rb", backend_config=(\{.*\})$", re.MULTILINE)
 _EMPTY = Listing("hlo", [], [], metadata.of)
 _Values = dict[str, tuple[int, int]]  # by name, as an Op holds its operands
@@ -66,8 +64,8 @@ def _read_body(listing: Listing, scope: int, computations: dict[str, int], earli
         op = (twin and earlier.again(twin, number, scope, values)) or _usual_instruction(line, number, scope, values)
         if not op:
             op = _any_instruction(line, number, scope, values, computations)
-            if op and op.key.count("%") != len(op.operands) + len(op.callees):  # in another text, that may be a name
-                listing.irregular.add(scope)
+            if op and op.key.count("%") != len(op.operands) + len(op.callees) + len(op.predecessors):
+                listing.irregular.add(scope)  # in another text, that percent sign may start a name
         if op:
             values[op.label] = (len(ops), 0)
             ops.append(op)
@@ -89,16 +87,20 @@ def _any_instruction(line: str, number: int, scope: int, values: _Values, comput
         return None
     label, type_, name = head.groups()
     parts = _VALUE.split(METADATA.sub("", line[head.start(2) :], 1))
-    operands, callees = [], []
+    operands, callees, predecessors = [], [], list[int]()
     for at in range(1, len(parts), 2):
         if value := values.get(parts[at]):
-            operands.append(value)
+            if predecessors or parts[at - 1].endswith("control-predecessors={"):
+                predecessors.append(value[0])
+            else:
+                operands.append(value)
         elif parts[at] in computations:
             callees.append(computations[parts[at]])
         else:  # a percent sign in a string
             continue
         parts[at] = "%"
-    return Op(name, label, "".join(parts), number, scope, tuple(operands), tuple(callees), (), type_)
+    key = "".join(parts)
+    return Op(name, label, key, number, scope, tuple(operands), tuple(callees), (), type_, tuple(predecessors))
 
 
 def _usual_instruction(line: str, number: int, scope: int, values: _Values) -> Op | None:
@@ -137,57 +139,10 @@ def with_sorted_configs(raw: bytes) -> bytes:
     return _CONFIG.sub(lambda found: b", backend_config=" + sorted_(found[1]), raw)
 
 
-def arrays(type_: str) -> list[tuple[str, tuple[int, ...]]]:
-    """The element type and dimensions of each array in a type."""
-    return [(dtype, tuple(map(int, re.findall(r"\d+", dims)))) for dtype, dims in _ARRAY.findall(type_)]
-
-
-@functools.lru_cache(10_000)
-def array(type_: str) -> tuple[str, tuple[int, ...]]:
-    """The first of those. A token is taken for a scalar."""
-    return next(iter(arrays(type_)), ("", ()))
-
-
-def bits(dtype: str) -> int:
-    width = re.search(r"\d+", dtype)
-    return int(width[0]) if width else 8
-
-
-@functools.lru_cache(10_000)
-def elements(type_: str) -> int:
-    return sum(math.prod(dims) for _, dims in arrays(type_))
-
-
-@functools.lru_cache(10_000)
-def size_in_bytes(type_: str) -> int:
-    return sum(math.ceil(math.prod(dims) * bits(dtype) / 8) for dtype, dims in arrays(type_))
-
-
-def members(type_: str) -> list[str]:
-    """The types in a tuple's type."""
-    found, depth, start = [], 0, 1
-    for mark in re.finditer(r"[(\[{,}\])]", type_):
-        depth += (mark[0] in "([{") - (mark[0] in ")]}")
-        if depth == 0 or (depth == 1 and mark[0] == ","):
-            found.append(re.sub(r"^ *(/\*index=\d+\*/)?", "", type_[start : mark.start()]))
-            start = mark.end()
-    return found
-
-
-def numbers(op: Op, attribute: str) -> tuple[int, ...]:
-    """Of an attribute such as dimensions={0,2}, or none if the op lacks it."""
-    found = re.search(rf"\b{attribute}=\{{([\d,]*)\}}", op.key)
-    return tuple(map(int, re.findall(r"\d+", found[1]))) if found else ()
-
-
 def aliases(text: str) -> dict[int, int]:
     """For each output that reuses a parameter's buffer, that parameter's number."""
     header = text.partition("\n")[0]
     return {int(out or 0): int(number) for out, number in re.findall(r"\{(\d*)\}: \((\d+), \{", header)}
-
-
-def without_layouts(type_: str) -> str:
-    return re.sub(r"\{[^{}]*\}|/\*index=\d+\*/", "", type_)
 
 
 def outputs(listing: Listing) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.model import Op
 
 OPS = ("dot", "ragged-dot", "scaled-dot", "convolution", "custom-call")
@@ -30,22 +30,22 @@ class Units(NamedTuple):
 def flops(op: Op, types: list[str]) -> int:
     """`types` are its operands'. Of the libraries' calls, only cuBLAS's and cuDNN's say what they compute."""
     if scores := _SCORES.search(op.key):
-        return _of_attention(op, types, _numbers(scores[1]))
-    if "dim_labels=" in op.key:
+        return _of_attention(op, types, attributes.integers(scores[1]))
+    if attributes.dim_labels(op):
         return _of_convolution(op, types)
-    lhs = parser.array(types[0])[1] if types else ()
+    lhs = hlo_types.array(types[0])[1] if types else ()
     if contracted := _CONTRACTED.search(op.key):
-        depth = math.prod(lhs[dim] for dim in _numbers(contracted[1]))
+        depth = math.prod(lhs[dim] for dim in attributes.integers(contracted[1]))
     elif op.name == "custom-call":
         depth = lhs[-1] if lhs and re.search("block_scaled_dot|blockScaledDot", op.key) else 0
     else:
         depth = 1
-    return 2 * depth * math.prod(parser.array(op.type)[1])
+    return 2 * depth * math.prod(hlo_types.array(op.type)[1])
 
 
 def units(op: Op, types: list[str]) -> Units:
     """By default float32 is rounded to TF32. At the highest precision it goes without tensor cores, as int32 does."""
-    dtype, passes = max((parser.array(type_)[0] for type_ in types[:2]), key=parser.bits), 1
+    dtype, passes = max((hlo_types.array(type_)[0] for type_ in types[:2]), key=hlo_types.bits), 1
     if algorithm := _ALGORITHM.search(op.key):
         if algorithm[1].lower() not in _OF_ALGORITHMS:
             return Units()
@@ -55,18 +55,14 @@ def units(op: Op, types: list[str]) -> Units:
     if dtype in ("f64", "c128"):
         return Units("double", 64)
     if dtype.startswith(("f", "bf", "c")):
-        return Units("float", min(parser.bits(dtype), 32), passes)
-    return Units("integer", 8) if parser.bits(dtype) <= 8 else Units()
+        return Units("float", min(hlo_types.bits(dtype), 32), passes)
+    return Units("integer", 8) if hlo_types.bits(dtype) <= 8 else Units()
 
 
-def _numbers(text: str) -> list[int]:
-    return list(map(int, re.findall(r"\d+", text)))
-
-
-def _of_attention(op: Op, types: list[str], scores: list[int]) -> int:
+def _of_attention(op: Op, types: list[str], scores: tuple[int, ...]) -> int:
     """Two products forwards. Backwards there are four, and the scores are computed again. Masked blocks are skipped."""
     *heads, queries, keys = scores
-    query_size, value_size = (parser.array(types[at])[1][-1] for at in (0, 2))
+    query_size, value_size = (hlo_types.array(types[at])[1][-1] for at in (0, 2))
     depth = 3 * query_size + 2 * value_size if "Backward" in op.key else query_size + value_size
     window = re.search(r'"sliding_window_length": ?"?([1-9]\d*)', op.key)
     seen = np.full(queries, keys)
@@ -75,24 +71,16 @@ def _of_attention(op: Op, types: list[str], scores: list[int]) -> int:
     return 2 * math.prod(heads) * int(seen.sum()) * depth
 
 
-def window(op: Op, field: str) -> list[int]:
-    """For a padding, the amount before each dimension."""
-    found = re.search(rf"window=\{{[^}}]*?\b{field}=([\dx_-]+)", op.key)
-    return [int(part.partition("_")[0]) for part in found[1].split("x")] if found else []
-
-
 def _of_convolution(op: Op, types: list[str]) -> int:
     """Products with padding, or with the holes of a dilated input, do not count."""
-    labels = re.search(r"dim_labels=(\w+)_(\w+)->(\w+)", op.key)
-    assert labels
-    shapes = [parser.array(type_)[1] for type_ in (*types[:2], op.type)]
+    shapes = [hlo_types.array(type_)[1] for type_ in (*types[:2], op.type)]
     if "convBackwardInput" in op.key:  # cuDNN labels these as the forward convolution
         shapes.reverse()
     elif "convBackwardFilter" in op.key:
         shapes[1:] = shapes[2], shapes[1]
-    image, kernel, result = (dict(zip(names, shape)) for names, shape in zip(labels.groups(), shapes))
+    image, kernel, result = (dict(zip(names, shape)) for names, shape in zip(attributes.dim_labels(op), shapes))
     products = result["b"] * result["f"] * kernel["i"]
-    fields = {name: window(op, name) for name in ("stride", "pad", "lhs_dilate", "rhs_dilate")}
+    fields = {name: attributes.window(op, name) for name in ("stride", "pad", "lhs_dilate", "rhs_dilate")}
     for dim in range(len(image) - 2):
         stride, pad, holes, spread = (values[dim] if values else int(name != "pad") for name, values in fields.items())
         starts = np.arange(result[str(dim)]) * stride - pad

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipyhlo.ir.hlo import attributes
+from ipyhlo.ir.hlo.attributes import integers
 from ipyhlo.ir.model import Op
 
 Groups = tuple[tuple[int, ...], ...]
@@ -110,16 +112,12 @@ class Split:
         return (Axis("", 1, self.ways[dim]),) if self.axes is None else self.axes[dim]
 
 
-def _numbers(text: str | None) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text or "")))
-
-
 def _devices(text: str | None) -> tuple[int, ...]:
     """A plain list, or all numbers from 0 in the order of a transposed grid, as in [2,4]T(1,0)."""
     if not (iota := _IOTA.match(text or "")):
-        return _numbers(text)
-    grid = np.arange(math.prod(_numbers(iota[1]))).reshape(_numbers(iota[1]))
-    return tuple(grid.transpose(_numbers(iota[2]) or range(grid.ndim)).ravel().tolist())
+        return integers(text)
+    grid = np.arange(math.prod(integers(iota[1]))).reshape(integers(iota[1]))
+    return tuple(grid.transpose(integers(iota[2]) or range(grid.ndim)).ravel().tolist())
 
 
 def _mesh(axes: str, devices: str | None) -> Mesh:
@@ -163,7 +161,7 @@ def _split(text: str, known: tuple[Mesh, ...]) -> Split:
     tiled = re.match(r"devices=\[([\d,]+)\](?:<=)?([^ }]+)", text)
     if not tiled:
         return Split(is_manual=is_manual)
-    tiles, kinds = _numbers(tiled[1]), re.search(r"last_tile_dims=\{(.*?)\}", text)
+    tiles, kinds = integers(tiled[1]), re.search(r"last_tile_dims=\{(.*?)\}", text)
     extra = len(kinds[1].split(",")) if kinds else int("last_tile_dim_replicate" in text)
     ways = tiles[: len(tiles) - extra]
     places = np.unravel_index(np.argsort(_devices(tiled[2])), tiles)[: len(ways)]
@@ -188,7 +186,7 @@ def groups(op: Op, replicas: int = 1, partitions: int = 1) -> Groups:
 
     if "use_global_device_ids=true" in op.key or replicas * partitions == 1:
         return or_all(replicas * partitions)
-    if "channel_id=" not in op.key:
+    if attributes.channel(op) is None:
         return tuple(tuple(r * partitions + p for r in group) for group in or_all(replicas) for p in range(partitions))
     if op.name.removesuffix("-start") in ("all-gather", "all-reduce", "reduce-scatter"):
         return tuple(tuple(r * partitions + p for r in group for p in range(partitions)) for group in or_all(replicas))
@@ -197,9 +195,9 @@ def groups(op: Op, replicas: int = 1, partitions: int = 1) -> Groups:
 
 def _as_written(key: str) -> Groups:
     if listed := re.search(r'(?:replica_groups|source_target_pairs)="?\{((?:\{[\d, ]*\},? ?)*)\}', key):
-        return tuple(map(_numbers, re.findall(r"\{([\d, ]+)\}", listed[1])))
+        return tuple(map(integers, re.findall(r"\{([\d, ]+)\}", listed[1])))
     if tiled := re.search(r"replica_groups=\[([\d,]+)\]<=(\S+)", key):
-        return tuple(map(tuple, np.reshape(_devices(tiled[2]), _numbers(tiled[1])).tolist()))
+        return tuple(map(tuple, np.reshape(_devices(tiled[2]), integers(tiled[1])).tolist()))
     named = re.search(rf"replica_groups={_MESH} \{{(.*?)\}}", key)
     return _over_axes(*named.groups()) if named else ()
 

@@ -9,7 +9,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ipyhlo.errors import CompileError
-from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import attributes, opaque
 from ipyhlo.mlir.reading import parsing
@@ -76,7 +76,7 @@ def _leaves(type_: str, path: _Path = ()) -> Iterator[tuple[_Path, str]]:
     if not type_.startswith("("):
         yield path, type_
     elif type_ != "()":
-        for at, member in enumerate(parser.members(type_)):
+        for at, member in enumerate(hlo_types.members(type_)):
             yield from _leaves(member, (*path, at))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ipyhlo import activity, targets
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.ir import device_counts
-from ipyhlo.ir.hlo import buffer_assignment, forms, parser
+from ipyhlo.ir.hlo import buffer_assignment, forms, hlo_types, parser
 from ipyhlo.mlir.reading import hlo_reading
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
@@ -80,7 +80,7 @@ def _array_bytes(module: Module) -> int:
     if not (file := module.input or module.result):
         return 0
     with contextlib.suppress(OSError), file.open(errors="replace") as text:
-        return parser.size_in_bytes("".join(forms.signature(text.readline()) or ()))
+        return hlo_types.size_in_bytes("".join(forms.signature(text.readline()) or ()))
     return 0
 
 

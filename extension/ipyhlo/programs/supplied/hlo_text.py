@@ -10,7 +10,7 @@ import textwrap
 from ipyhlo import targets
 from ipyhlo.errors import CompileError
 from ipyhlo.ir import device_counts
-from ipyhlo.ir.hlo import forms, parser
+from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.mlir import handover
 from ipyhlo.mlir.reading import hlo_reading
 from ipyhlo.options.exclusions import XLA
@@ -105,21 +105,17 @@ class HloText:
             self._name, module.read(self._name, self._converted(options.limits), options), options
         )
         program.stage, program.is_from_hlo = XLA, True
-        header, found = forms.header(self._printed), {}
-        for ours, theirs, count in (
-            ("inputs", "parameters", program.parameters),
-            ("outputs", "output", program.outputs),
-        ):
-            flags = re.search(rf"allow_spmd_sharding_propagation_to_{theirs}=\{{(.*?)\}}", header)
-            if flags and len(flags[1].split(",")) in (1, len(count)):
-                found[f"propagate_to_{ours}"] = tuple(flag == "true" for flag in flags[1].split(","))
-        program.defaults = dataclasses.replace(program.defaults, **found)  # type: ignore[arg-type]
+        inputs, outputs = forms.propagates_to(self._printed, "parameters"), forms.propagates_to(self._printed, "output")
+        if inputs and len(inputs) in (1, len(program.parameters)):
+            program.defaults = dataclasses.replace(program.defaults, propagate_to_inputs=inputs)
+        if outputs and len(outputs) in (1, len(program.outputs)):
+            program.defaults = dataclasses.replace(program.defaults, propagate_to_outputs=outputs)
         if self._finished:
             program.notes.append(
                 f"It {self._finished}. Its fusions were opened, and it was compiled again here, so these are not the "
                 "passes that made it."
             )
-        elif "T(" in header:
+        elif "T(" in forms.header(self._printed):
             program.notes.append("The tiles in its entry's layouts are a TPU's, and were left out.")
         return program
 
@@ -168,7 +164,7 @@ class HloText:
 def _fits_its_header(text: str) -> bool:
     """Whether the computation that XLA took for the entry has the types which the header gives."""
     stated, entry = forms.signature(text), text.rpartition("\nENTRY ")[2].partition("\n")[0]
-    return not stated or parser.arrays("".join(stated)) == parser.arrays(entry)
+    return not stated or hlo_types.arrays("".join(stated)) == hlo_types.arrays(entry)
 
 
 class _Unconvertible(CompileError):

@@ -12,7 +12,7 @@ import ipyhlo
 import models
 from ipyhlo import activity
 from ipyhlo.errors import Cancelled
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types, parser
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.runtime.profiling import Event, shared_out
@@ -45,8 +45,8 @@ def test_our_count_of_work_is_xlas(name):
     work = Meter(flow).of_computation(listing.entry, unroll=False)
     # For a scatter in place, XLA has the whole array read and written, and we have the updates, thrice.
     scatters = [at for at, op in enumerate(flow.ops) if op.name == "scatter"]
-    updates = sum(parser.size_in_bytes(flow.type_of(*flow.inputs(at)[-1])) for at in scatters)
-    untouched = sum(2 * parser.size_in_bytes(flow.ops[at].type) for at in scatters) - 2 * updates
+    updates = sum(hlo_types.size_in_bytes(flow.type_of(*flow.inputs(at)[-1])) for at in scatters)
+    untouched = sum(2 * hlo_types.size_in_bytes(flow.ops[at].type) for at in scatters) - 2 * updates
     assert work.flops == pytest.approx(run.cost.flops, rel=0.01)
     assert work.bytes + untouched == pytest.approx(run.cost.bytes_accessed, rel=0.03)
 

@@ -9,7 +9,6 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ipyhlo
-from ipyhlo.ir.hlo import parser
 from ipyhlo.ir.hlo import sharding as hlo_devices
 from ipyhlo.ir.model import Op
 from ipyhlo.jax_private import staging
@@ -134,4 +133,4 @@ def test_a_tuples_members_are_found_whatever_they_hold(seed):
         return "(" + ", ".join(f"/*index={at}*/" * (at == 5) + each for at, each in enumerate(types)) + ")"
 
     members = [type_(2) for _ in range(rng.randint(1, 7))]
-    assert parser.members(written(members)) == members
+    assert hlo_types.members(written(members)) == members

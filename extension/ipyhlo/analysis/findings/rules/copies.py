@@ -11,7 +11,7 @@ from ipyhlo.analysis.attribution.names import Names
 from ipyhlo.analysis.findings.finding import MIB, Finding, Proposal
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types, parser
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
@@ -25,7 +25,7 @@ def _whole_copies(flow: Flow) -> Iterator[int]:
     for at in flow.scheduled():
         op = flow.ops[at]
         copy = flow.root(op.callees[0]) if op.name == "fusion" else at
-        if flow.ops[copy].name != "copy" or parser.size_in_bytes(op.type) < LARGE_COPY_BYTES:
+        if flow.ops[copy].name != "copy" or hlo_types.size_in_bytes(op.type) < LARGE_COPY_BYTES:
             continue
         copied = flow.inputs(copy)[0]
         if flow.type_of(*copied) == op.type and (copy == at or flow.ops[copied[0]].name == "parameter"):
@@ -52,7 +52,7 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
     def proposal(kind: str, message: str, at: int, source: Source | None, runs: int) -> Proposal:
         op = flow.ops[at]
         step = _maker(compilation, flow.listing.lines[op.line])
-        finding = Finding(kind, message, step, source, weight=parser.size_in_bytes(op.type) * runs / MIB)
+        finding = Finding(kind, message, step, source, weight=hlo_types.size_in_bytes(op.type) * runs / MIB)
         return Proposal(finding, dict(flags))
 
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)
@@ -64,14 +64,14 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
         elif (number := donated.get(op.operands[0][0], donated.get(at))) is not None:
             message = (
                 f"{Names(compilation, flow).of_parameter(number)} is donated, yet XLA copies the whole buffer "
-                f"({size(parser.size_in_bytes(op.type))}), because its old value is needed while its buffer is "
+                f"({size(hlo_types.size_in_bytes(op.type))}), because its old value is needed while its buffer is "
                 "being overwritten."
             )
             yield proposal("donated_copy", message, at, origins.made_at(flow, at), 1)
     for (scope, type_), indices in in_loop.items():
         message = (
-            f"Every iteration of a loop copies a whole {parser.without_layouts(type_)} "
-            f"({size(parser.size_in_bytes(type_))}) "
+            f"Every iteration of a loop copies a whole {hlo_types.without_layouts(type_)} "
+            f"({size(hlo_types.size_in_bytes(type_))}) "
             f"{units.times(len(indices))}, because XLA cannot prove that it is safe to update in place."
         )
         runs = len(indices) * (flow.runs(scope, guess=True) or 0)
@@ -80,7 +80,7 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
 
 def _is_threefry(flow: Flow, loop: int) -> bool:
     """On CPU, jax.random makes its bits in a loop of five rounds, which is not the user's to change."""
-    is_of_words = {dtype for dtype, dims in parser.arrays(flow.ops[loop].type) if dims} == {"u32"}
+    is_of_words = {dtype for dtype, dims in hlo_types.arrays(flow.ops[loop].type) if dims} == {"u32"}
     return is_of_words and flow.trips(loop) == 5 and "jit(_" in flow.op_name(loop)
 
 

@@ -10,7 +10,7 @@ from ipyhlo.analysis.attribution.names import Names
 from ipyhlo.analysis.findings.finding import MIB, Finding, Gauge, Proposal, switching_off
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
 from ipyhlo.programs.values import Value
@@ -20,7 +20,7 @@ LARGE_CONSTANT_BYTES = 512 << 10
 
 
 def _stored(compilation: Compilation) -> int:
-    return sum(parser.size_in_bytes(op.type) for op in compilation.final(HLO).listing.ops if op.name == "constant")
+    return sum(hlo_types.size_in_bytes(op.type) for op in compilation.final(HLO).listing.ops if op.name == "constant")
 
 
 def _first_read(compilation: Compilation, shape: Sequence[int]) -> Source | None:
@@ -48,17 +48,17 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
         )
     seen = {value.shape for value in captured}
     for at, op in enumerate(flow.ops):
-        if op.name != "constant" or (amount := parser.size_in_bytes(op.type)) < LARGE_CONSTANT_BYTES:
+        if op.name != "constant" or (amount := hlo_types.size_in_bytes(op.type)) < LARGE_CONSTANT_BYTES:
             continue
-        if (shape := parser.array(op.type)[1]) in seen:
+        if (shape := hlo_types.array(op.type)[1]) in seen:
             continue
         seen.add(shape)
-        there = re.compile(rf"{re.escape(parser.without_layouts(op.type))}\S* constant\(").search
+        there = re.compile(rf"{re.escape(hlo_types.without_layouts(op.type))}\S* constant\(").search
         step = next(
             (s for s in result.steps if s.changed and there(s.after.abridged) and not there(s.before.abridged)), None
         )
         what, source = (
-            f"a constant {parser.without_layouts(op.type)} ({size(amount)})",
+            f"a constant {hlo_types.without_layouts(op.type)} ({size(amount)})",
             flow.source(at) or origins.read_at(flow, at) or _first_read(compilation, shape),
         )
         if step is None:

@@ -14,7 +14,7 @@ from ipyhlo.analysis.attribution import syntax
 from ipyhlo.analysis.attribution.names import Names
 from ipyhlo.analysis.findings.finding import MIB, Finding
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.cost_analysis import ELEMENTWISE
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.model import Source
@@ -31,12 +31,12 @@ _NAMES = {"f": "float", "bf": "bfloat", "c": "complex"}
 
 def _width(type_: str) -> int:
     """Of a real number of this type, or 0 if it holds none."""
-    dtype = parser.array(type_)[0]
-    return parser.bits(dtype) // (2 if dtype[:1] == "c" else 1) if dtype[:1] in ("f", "b", "c") else 0
+    dtype = hlo_types.array(type_)[0]
+    return hlo_types.bits(dtype) // (2 if dtype[:1] == "c" else 1) if dtype[:1] in ("f", "b", "c") else 0
 
 
 def _dtype(type_: str) -> str:
-    return re.sub(r"^[a-z]+", lambda kind: _NAMES[kind[0]], parser.array(type_)[0])
+    return re.sub(r"^[a-z]+", lambda kind: _NAMES[kind[0]], hlo_types.array(type_)[0])
 
 
 def _may_promote(node: ast.AST) -> bool:
@@ -88,11 +88,11 @@ def find(compilation: Compilation) -> Iterator[Finding]:
         source = flow.source(at) if widenings.is_widening(at) and not flow.is_backward(at) else None
         if not source or not (met := widenings.promoter(at)):
             continue
-        if is_implicit(source, parser.array(flow.ops[at].type)[0]) and (wide := widenings.region(at)):
+        if is_implicit(source, hlo_types.array(flow.ops[at].type)[0]) and (wide := widenings.region(at)):
             by_line.setdefault(source.whole_line, (source, at, met, set()))[3].update(wide)
     for source, at, met, wide in by_line.values():
         amount = sum(
-            parser.size_in_bytes(flow.ops[each].type) * (flow.runs(flow.ops[each].parent, guess=True) or 0)
+            hlo_types.size_in_bytes(flow.ops[each].type) * (flow.runs(flow.ops[each].parent, guess=True) or 0)
             for each in wide
         )
         if amount >= LEAST_BYTES:
@@ -105,7 +105,7 @@ def _finding(flow: Flow, source: Source, at: int, met: str, wide: set[int], amou
     products = sum(flow.ops[each].name in _PRODUCTS for each in wide)
     among = f", with {units.counted(products, 'matrix product')}," if products else ""
     message = (
-        f"Here {parser.without_layouts(narrow)} meets {met}, and is promoted from {old} to {new}. From there "
+        f"Here {hlo_types.without_layouts(narrow)} meets {met}, and is promoted from {old} to {new}. From there "
         f"on, {units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}. Cast the other operand to "
         f"{old}, or if it is a NumPy scalar, use a Python number."
     )
@@ -142,27 +142,27 @@ class _Widenings:
         One that comes from a large argument, a loop's state or an earlier widening is wide on purpose. So are the
         zeros that a sum starts from.
         """
-        flow, elements = self._flow, parser.elements(self._ops[convert].type)
+        flow, elements = self._flow, hlo_types.elements(self._ops[convert].type)
         dtype = _dtype(self._ops[convert].type)
         found, waiting = f"a {dtype} constant", [flow.producer(*start)]
         seen = set(waiting)
         for at, path in waiting:
             op, type_ = self._ops[at], flow.type_of(at, path)
-            if len(seen) > _MOST_LOOKED_AT or (self.is_widening(at) and parser.elements(type_) > 1):
+            if len(seen) > _MOST_LOOKED_AT or (self.is_widening(at) and hlo_types.elements(type_) > 1):
                 return ""
             if op.name == "parameter":
                 number = flow.number(at)
                 if op.parent != flow.listing.entry:
                     return ""
                 if not self._names.is_constant(number):
-                    if 4 * parser.elements(type_) > elements or self._ops[reader].name in _PRODUCTS:
+                    if 4 * hlo_types.elements(type_) > elements or self._ops[reader].name in _PRODUCTS:
                         return ""
                     found = f"{self._names.of_parameter(number)}, which is {dtype}"
             as_wide = (held for held in flow.inputs(at) if _width(flow.type_of(*held)) >= _width(type_))
             fresh = {flow.producer(*held) for held in as_wide} - seen
             seen |= fresh
             waiting += sorted(fresh)
-        is_zero = all(self._ops[at].name in _SHAPING or self._ops[at].key.endswith("constant(0)") for at, _ in seen)
+        is_zero = all(self._ops[at].name in _SHAPING or attributes.literal(self._ops[at]) == "0" for at, _ in seen)
         return "" if is_zero and self._ops[reader].name in ("add", "subtract") else found
 
     def region(self, convert: int) -> set[int]:

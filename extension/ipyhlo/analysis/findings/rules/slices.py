@@ -9,6 +9,7 @@ from ipyhlo.analysis.findings.finding import MIB, Finding, Proposal
 from ipyhlo.analysis.memory import peak
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.stages.hlo import HLO
 
@@ -28,7 +29,9 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
 
     def is_for_a_library(at: int) -> bool:
         users = (flow.ops[user] for user in flow.listing.users(at))
-        return flow.ops[flow.producer(at)[0]].name == "slice" and all("kind=kCustom" in user.key for user in users)
+        return flow.ops[flow.producer(at)[0]].name == "slice" and all(
+            attributes.fusion_kind(user) == "Custom" for user in users
+        )
 
     copied = {flow.ops[at].label for at in flow.scheduled() if flow.ops[at].name == "fusion" and is_for_a_library(at)}
     try:

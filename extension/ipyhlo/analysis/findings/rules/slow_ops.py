@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import collections
-import re
+import string
 from collections.abc import Iterator
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.findings.finding import Finding
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
-from ipyhlo.ir.model import Source
+from ipyhlo.ir.model import Op, Source
 from ipyhlo.stages.hlo import HLO
 
 LEAST_FLOPS = 10**7
 _FLOPS_PER_WEIGHT = 10**5  # which that code does in the time that it takes to copy a MiB
-_AS_THE_LIBRARY_WANTS = re.compile(r"dim_labels=b(\d*)f_\1io->b\1f")
 
 
 def find(compilation: Compilation) -> Iterator[Finding]:
@@ -27,12 +27,18 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     flow = Flow(final.listing)
     meter, by_line = Meter(flow), collections.defaultdict[Source | None, list[int]](list)
     for at, op in enumerate(flow.ops):
-        if op.name == "convolution" and not _AS_THE_LIBRARY_WANTS.search(op.key) and _is_nested(flow, at):
+        if op.name == "convolution" and not _is_in_the_librarys_order(op) and _is_nested(flow, at):
             by_line[(source := flow.source(at)) and source.line_alone].append(at)
     for source, slow in by_line.items():
         flops = sum(meter.of_op(at).flops * (flow.runs(flow.ops[at].parent, guess=True) or 0) for at in slow)
         if flops >= LEAST_FLOPS:
             yield Finding("slow_op", _message(flow, slow), source=source, weight=flops / _FLOPS_PER_WEIGHT)
+
+
+def _is_in_the_librarys_order(convolution: Op) -> bool:
+    labels = attributes.dim_labels(convolution)
+    spatial = labels[0][1:-1]
+    return labels == (f"b{spatial}f", f"{spatial}io", f"b{spatial}f") and not spatial.strip(string.digits)
 
 
 def _is_nested(flow: Flow, at: int) -> bool:

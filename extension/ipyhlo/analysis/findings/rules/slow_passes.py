@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ipyhlo.analysis import trials, units
 from ipyhlo.analysis.findings.finding import TENTH_OF_A_SECOND, Finding, Gauge, Proposal, switching_off
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir.hlo import parser
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.steps.node import Node
@@ -53,7 +53,7 @@ def _source_of_largest_removed(step: Node) -> Source | None:
     fewer = {name for name, number in step.before.op_counts.items() if number > step.after.op_counts.get(name, 0)}
 
     def work(at: int) -> int:
-        return sum(parser.size_in_bytes(listing.ops[source].type) for source, _ in listing.ops[at].operands)
+        return sum(hlo_types.size_in_bytes(listing.ops[source].type) for source, _ in listing.ops[at].operands)
 
     located = [at for at, op in enumerate(listing.ops) if op.name in fewer and listing.own_sources[at]]
     return listing.own_sources[max(located, key=work)] if located else None

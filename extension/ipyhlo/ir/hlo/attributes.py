@@ -1,0 +1,90 @@
+"""Typed access to the attributes of an HLO instruction, such as dimensions={0,2} or channel_id=3.
+
+An Op keeps them as XLA printed them, and each is read when it is asked for. No code outside this package reads that
+text.
+"""
+
+from __future__ import annotations
+
+import re
+
+from ipyhlo.ir.model import Op
+
+_NUMBER = re.compile(r" parameter\((\d+)|, index=(\d+)")
+_TRIPS = re.compile(r'known_trip_count\\?":\{(?:\\?"n\\?":\\?"?(\d+))?')
+
+
+def _read(op: Op, pattern: str) -> str:
+    found = re.search(pattern, op.key)
+    return found[1] if found else ""
+
+
+def integers(text: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text or "")))
+
+
+def numbers(op: Op, name: str) -> tuple[int, ...]:
+    """Of a list such as dimensions={0,2}, or none if the op lacks it."""
+    return integers(_read(op, rf"\b{name}=\{{([\d,]*)\}}"))
+
+
+def string(op: Op, name: str) -> str:
+    """Of a quoted attribute, also among the frontend's, or ""."""
+    return _read(op, rf'\b{name}="([^"]*)"')
+
+
+def number(op: Op) -> int:
+    """A parameter's, or the index that a get-tuple-element takes."""
+    found = _NUMBER.search(op.key)
+    return int(found[1] or found[2]) if found else 0
+
+
+def literal(op: Op) -> str:
+    """A constant's value as it is printed. A large one is {...}."""
+    return _read(op, r" constant\((.*?)\)(?:, \w+=|$)")
+
+
+def trips(loop: Op) -> int | None:
+    """None if XLA does not know how many the loop makes."""
+    found = _TRIPS.search(loop.key)
+    return int(found[1] or 0) if found else None
+
+
+def channel(op: Op) -> int | None:
+    """The id by which a collective is known on every device."""
+    digits = _read(op, r"channel_id=(\d+)")
+    return int(digits) if digits else None
+
+
+def call_target(op: Op) -> str:
+    return string(op, "custom_call_target")
+
+
+def fusion_kind(op: Op) -> str:
+    """Such as "Loop" or "Input". A "Custom" one goes to the library that `library` names."""
+    return _read(op, r"\bkind=k(\w+)")
+
+
+def library(op: Op) -> str:
+    """A custom call's target, or the emitter that a fusion's backend config names, or ""."""
+    return call_target(op) or _read(op, r'"kind":"([^"]*)"')
+
+
+def is_tritons(op: Op) -> bool:
+    return library(op).startswith("__triton")
+
+
+def has_sharding(op: Op) -> bool:
+    return ", sharding=" in op.key
+
+
+def dim_labels(op: Op) -> tuple[str, ...]:
+    """A convolution's letters for the axes of its input, its kernel and its result, or none."""
+    found = re.search(r"dim_labels=(\w+)_(\w+)->(\w+)", op.key)
+    return found.groups() if found else ()
+
+
+def window(op: Op, field: str) -> list[int]:
+    """One number for each dimension. For a padding, it is the amount before."""
+    parts = _read(op, rf"window=\{{[^}}]*?\b{field}=([\dx_-]+)")
+    return [int(part.partition("_")[0]) for part in parts.split("x") if part]
