@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from ipyhlo.analysis.compare.buffer_changes import BufferChange
     from ipyhlo.analysis.compare.comparison import Comparison
     from ipyhlo.analysis.findings.finding import Finding, Findings
+    from ipyhlo.analysis.findings.result_check import ResultCheck
     from ipyhlo.analysis.memory.buffers import Buffer
-    from ipyhlo.analysis.memory.peak import Memory, Moment
+    from ipyhlo.analysis.memory.peak_memory import Memory, Moment
     from ipyhlo.analysis.nan.first_nan import FirstNan
     from ipyhlo.analysis.numerics.distances import Distance
     from ipyhlo.analysis.numerics.first_difference import Difference
-    from ipyhlo.analysis.numerics.result_check import ResultCheck
     from ipyhlo.analysis.time.profile import LineTime, Profile
     from ipyhlo.analysis.time.roofline import OpTime
     from ipyhlo.api import code_hlo, code_ir, code_jaxpr, code_llvm, code_mhlo, code_native, code_xla, compare
@@ -100,13 +100,13 @@ _HOMES = {  # of what is not in api
     "Findings": "analysis.findings.table",
     "FirstNan": "analysis.nan.first_nan",
     "LineTime": "analysis.time.profile",
-    "Memory": "analysis.memory.peak",
-    "Moment": "analysis.memory.peak",
+    "Memory": "analysis.memory.peak_memory",
+    "Moment": "analysis.memory.peak_memory",
     "OpTime": "analysis.time.profile",
     "PassId": "steps.node",
     "Profile": "analysis.time.profile",
     "Reduced": "run",
-    "ResultCheck": "analysis.numerics.result_check",
+    "ResultCheck": "analysis.findings.result_check",
     "Rewrite": "analysis.blame.rewritten",
     "Run": "run",
     "Sharding": "analysis.communication.shardings",

@@ -73,7 +73,7 @@ def code_ir(source: object, /, *examples: Any, **options: Any) -> Run | Compiles
     """
     from ipyhlo.capturing import compiles
     from ipyhlo.compilation import Compilation
-    from ipyhlo.programs.supplied import loading
+    from ipyhlo.programs import loading
     from ipyhlo.run import Run
     from ipyhlo.stages import table
     from ipyhlo.stored import archive
@@ -136,7 +136,7 @@ def compare(a: Run | Compile | str | os.PathLike[str], b: Run | Compile | str | 
 
 def _as_run(given: object) -> Run:
     from ipyhlo.capturing.compiles import Compile, Compiles
-    from ipyhlo.programs.supplied import loading
+    from ipyhlo.programs import loading
     from ipyhlo.run import Run
 
     path = loading.path_of(given)

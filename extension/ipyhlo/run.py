@@ -146,7 +146,7 @@ class Run:
     @briefly_interrupted
     def memory(self) -> ipyhlo.Memory:
         """The peak on one device, and the buffers that are live at it. It needs no values and no device."""
-        from ipyhlo.analysis.memory.peak import memory
+        from ipyhlo.analysis.memory.peak_memory import memory
 
         with display.progress():
             return memory(self._compilation)

@@ -15,8 +15,7 @@ from ipyhlo.options.entries import ENTRIES, Entry
 from ipyhlo.options.table import Options, canonical, effect_of
 from ipyhlo.passes import pipelines
 from ipyhlo.passes.plan import Plan
-from ipyhlo.programs import kept, settings
-from ipyhlo.programs.dumps import foreign_flags
+from ipyhlo.programs import foreign_flags, kept, settings
 from ipyhlo.programs.kept import KeptProgram
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO

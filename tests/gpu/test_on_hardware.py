@@ -13,7 +13,7 @@ import pytest
 
 import ipyhlo
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.targets.cuda import CARDS, peaks_of
+from ipyhlo.targets.cards import CARDS, peaks_of
 from programs import assert_same
 
 ON_A_GPU = pytest.param("gpu", marks=pytest.mark.gpu)

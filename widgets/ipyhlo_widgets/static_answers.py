@@ -8,7 +8,7 @@ from ipyhlo.analysis.answer import Answer
 from ipyhlo.analysis.communication.collectives import collectives
 from ipyhlo.analysis.communication.shardings import shardings
 from ipyhlo.analysis.findings import table
-from ipyhlo.analysis.memory.peak import memory
+from ipyhlo.analysis.memory.peak_memory import memory
 from ipyhlo.analysis.time import profile
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import Cancelled

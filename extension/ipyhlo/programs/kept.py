@@ -16,8 +16,7 @@ from ipyhlo.ir.model import Source, source_at
 from ipyhlo.ir.source_files import is_users
 from ipyhlo.jaxlib_private.registrations import HloPass
 from ipyhlo.options.table import Options
-from ipyhlo.programs import limits, settings
-from ipyhlo.programs.dumps import foreign_flags
+from ipyhlo.programs import foreign_flags, limits, settings
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
 from ipyhlo.programs.values import Value
 from ipyhlo.steps.blob import Blob

@@ -8,6 +8,7 @@ import re
 from ipyhlo import activity
 from ipyhlo.ir.hlo import parser
 from ipyhlo.options.exclusions import XLA
+from ipyhlo.programs.dumps import replay
 from ipyhlo.programs.dumps.dump_folder import DumpedProgram
 from ipyhlo.programs.supplied.hlo_text import HloAsItIs
 from ipyhlo.programs.supplied.module import SuppliedProgram
@@ -17,7 +18,7 @@ from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.stages.stage import Context, Stage
 from ipyhlo.steps.result import Failure, StageResult
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.xla import compiling, dumps, jobs, probe
+from ipyhlo.xla import compiling, jobs, probe
 
 NONALLOCATING = "assert_nonallocating"  # stands as the pass of a failure that is ours, and no compiler's
 _LACKING = re.compile(r"(?:NOT_FOUND|UNIMPLEMENTED|No registered implementation|No FFI handler).*")
@@ -45,7 +46,7 @@ def _waits_for_mlir(context: Context) -> bool:
 def _run(context: Context) -> StageResult:
     options = context.options
     if isinstance(context.program, DumpedProgram):
-        return dumps.read(context.program)
+        return replay.read(context.program)
     if isinstance(context.program, HloAsItIs):
         return StageResult(final=context.program.final)
     if _waits_for_mlir(context) and (failure := context.stage(STABLEHLO).failure):

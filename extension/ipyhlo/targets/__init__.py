@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ipyhlo.targets.attached import attached
+from ipyhlo.targets.cards import CARDS
 from ipyhlo.targets.cpu import Cpu
-from ipyhlo.targets.cuda import CARDS
 from ipyhlo.targets.target import Target
 
 AUTO = "auto"

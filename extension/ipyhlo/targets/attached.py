@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo.errors import CompileError
-from ipyhlo.targets.cuda import CARDS, peaks_of
-from ipyhlo.targets.gpu import Gpu
+from ipyhlo.targets.backends import Gpu
+from ipyhlo.targets.cards import CARDS, peaks_of
 from ipyhlo.targets.peaks import Peaks
 
 _AUTOTUNED = ("cuda", "rocm")

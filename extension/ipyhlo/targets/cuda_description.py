@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ipyhlo.targets.cuda import Card
+    from ipyhlo.targets.cards import Card
 
 # XLA's numbers for its element types.
 _INT8, _INT32, _HALVES, _F32, _F64, _F4 = (2, 6), (4, 8), (10, 16), (11,), (12,), (32,)

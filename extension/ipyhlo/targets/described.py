@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 from ipyhlo.targets.attached import Attached
-from ipyhlo.targets.cuda import peaks_described
-from ipyhlo.targets.gpu import allocatable
+from ipyhlo.targets.backends import allocatable
+from ipyhlo.targets.cards import peaks_described
 from ipyhlo.targets.peaks import Peaks
 
 

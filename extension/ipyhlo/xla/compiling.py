@@ -13,7 +13,8 @@ from ipyhlo import activity, jax_private
 from ipyhlo.ir.hlo import parser
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.limits import Limits
-from ipyhlo.programs.dumps import dump_files
+from ipyhlo.programs.dumps import dump_files, replay
+from ipyhlo.programs.dumps.step_builder import StepBuilder
 from ipyhlo.runtime import compiler
 from ipyhlo.runtime.job import Job, steady_name
 from ipyhlo.steps.node import Node, PassId
@@ -21,9 +22,8 @@ from ipyhlo.steps.result import Failure, StageResult, remembered, results
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.worker import scratch
 from ipyhlo.worker.process import Stopped
-from ipyhlo.xla import dumps, jobs, pacer, skipped
+from ipyhlo.xla import jobs, pacer, skipped
 from ipyhlo.xla.log import PassLog
-from ipyhlo.xla.steps import StepBuilder
 
 Offer = Callable[[StageResult], None]
 _LARGE_BYTES = 100_000  # of HLO; with less, generating code is too quick to be worth showing a draft
@@ -124,7 +124,7 @@ def _compile(
                 beside.stop.set()
         running = steps.running
         if not limits.isolate and (modules := dump_files.modules(folder)):
-            due = dumps.replay(max(modules, key=lambda module: module.size), steps, files.of_dump)
+            due = replay.replay(max(modules, key=lambda module: module.size), steps, files.of_dump)
             running = steps.next_id(due) if due and stopped else None
 
     if not stopped:

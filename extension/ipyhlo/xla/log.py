@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ipyhlo import activity
+from ipyhlo.programs.dumps.step_builder import StepBuilder
 from ipyhlo.runtime.compiler import COUNTING_NAME
 from ipyhlo.steps.node import PassId
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.xla.steps import StepBuilder
 
 _LINE = re.compile(r"([IWEF])\d{4} (\d\d):(\d\d):([\d.]+) +(\d+) [^ \]]+\] +(.*)")
 _PIPELINE = re.compile(r"Running HLO pass pipeline on module (\S+): (.*)")

@@ -109,7 +109,7 @@ def impatient(monkeypatch):
 
         module.operation.walk(visit)
 
-    for name in ("trials", "numerics.result_check"):
+    for name in ("trials", "findings.result_check"):
         monkeypatch.setattr(f"ipyhlo.analysis.{name}.patience", lambda _: 0.5)
 
 

@@ -10,10 +10,10 @@ import pytest
 import ipyhlo
 from ipyhlo.analysis.findings.rules import slow_passes
 from ipyhlo.analysis.numerics import distances
+from ipyhlo.programs.dumps.step_builder import StepBuilder
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.xla.log import PassLog
-from ipyhlo.xla.steps import StepBuilder
 from programs import case, names, ramp, sharded
 
 

@@ -13,7 +13,7 @@ from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 import ipyhlo
 from ipyhlo.targets import cuda_description
-from ipyhlo.targets.cuda import CARDS
+from ipyhlo.targets.cards import CARDS
 from programs import needs_cuda
 
 pytestmark = needs_cuda

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ipyhlo import activity
+from ipyhlo.analysis.findings import result_check
 from ipyhlo.analysis.findings.table import findings
-from ipyhlo.analysis.numerics import result_check
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, remedy
 from ipyhlo_widgets.protocol import Block, Card, Check, Content, GetCheck, GetPanel, Note

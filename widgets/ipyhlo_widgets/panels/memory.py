@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.memory import peak
-from ipyhlo.analysis.memory.peak import Memory, Moment
+from ipyhlo.analysis.memory import peak_memory
+from ipyhlo.analysis.memory.peak_memory import Memory, Moment
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import places
@@ -13,8 +13,8 @@ from ipyhlo_widgets.protocol import Card, Chart, Column, Content, GetPanel
 
 
 def _content(compilation: Compilation, question: GetPanel) -> Content:
-    found = peak.memory(compilation)
-    breakdown = peak.breakdown(found)
+    found = peak_memory.memory(compilation)
+    breakdown = peak_memory.breakdown(found)
     chart = [_chart(found)] if len(found.timeline) > 1 else []
     blocks = [Card(found.summary, []), *chart, *figures.blocks(breakdown)]
     return Content(blocks, gutter=figures.gutter(compilation, breakdown, "Memory at the peak"))

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.memory import peak
+from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.memory.buffers import Buffer, Kind
-from ipyhlo.analysis.memory.peak import Memory
+from ipyhlo.analysis.memory.peak_memory import Memory
 from ipyhlo.ir.model import Source
 
 _MOST_TOLD = 3
@@ -65,7 +65,7 @@ def sentences(a: Memory, b: Memory) -> Iterator[str]:
         if told := [_in_words(each) for each in changes if each.gained_bytes * sign > 0]:
             rest = f"; and {len(told) - _MOST_TOLD} more" if len(told) > _MOST_TOLD else ""
             yield f"{verb} b: {'; '.join(told[:_MOST_TOLD])}{rest}."
-    old, new = (peak.total(buffer for buffer in each.buffers if buffer.is_donated) for each in (a, b))
+    old, new = (peak_memory.total(buffer for buffer in each.buffers if buffer.is_donated) for each in (a, b))
     if old != new:
         yield f"Outputs reuse {units.size(old)} of donated arguments in a, and {units.size(new)} in b."
 

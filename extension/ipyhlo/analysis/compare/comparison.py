@@ -15,7 +15,7 @@ from ipyhlo.analysis.attribution import search
 from ipyhlo.analysis.compare import across_targets, buffer_changes, call_changes, constants, from_elsewhere
 from ipyhlo.analysis.compare.buffer_changes import BufferChange
 from ipyhlo.analysis.interpreter import tape_lowering
-from ipyhlo.analysis.memory.peak import memory
+from ipyhlo.analysis.memory.peak_memory import memory
 from ipyhlo.analysis.numerics import distances, noise
 from ipyhlo.analysis.numerics.distances import Distance
 from ipyhlo.analysis.numerics.first_difference import Difference, first_difference

@@ -11,10 +11,10 @@ from ipyhlo.ir.diff.diff import Diff
 from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
+from ipyhlo.programs.dumps.replay import ALL_PASSES
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.xla.dumps import ALL_PASSES
 
 _OF_THE_PROCESS = ("xla_dump_", "xla_detailed_logging", "xla_gpu_cuda_data_dir")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ipyhlo import activity
 from ipyhlo.analysis.findings.finding import switching_off
-from ipyhlo.analysis.numerics.result_check import Judge
+from ipyhlo.analysis.findings.result_check import Judge
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.alignment import Alignment
 from ipyhlo.ir.model import Source

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ipyhlo import execution
 from ipyhlo.analysis import units
-from ipyhlo.analysis.memory import peak as memory
-from ipyhlo.analysis.numerics import result_check
+from ipyhlo.analysis.findings import result_check
+from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.time import profile
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
@@ -44,7 +44,7 @@ class Change(NamedTuple):
 
 def between(before: Compilation, after: Compilation) -> list[Change]:
     """Those that can be told."""
-    was, now = map(memory.peak_bytes, (before, after))
+    was, now = map(peak_memory.peak_bytes, (before, after))
     peak = [] if was is None or now is None else [Change("peak memory", was, now)]
     try:
         return [_time(before, after), *peak]
@@ -71,5 +71,5 @@ def _time(before: Compilation, after: Compilation) -> Change:
 
 def _is_safe_to_run(compilation: Compilation) -> bool:
     has_effects = compilation.lowering.unrunnable or "has_side_effect=true" in compilation.final(HLO).abridged
-    is_small = (memory.peak_bytes(compilation) or 0) <= result_check.MOST_BYTES
+    is_small = (peak_memory.peak_bytes(compilation) or 0) <= result_check.MOST_BYTES
     return is_small and not has_effects and not profile.obstacle(compilation)

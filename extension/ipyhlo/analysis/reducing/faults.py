@@ -10,8 +10,8 @@ from typing import Any, Literal
 from ipyhlo import execution
 from ipyhlo.analysis import trials
 from ipyhlo.analysis.blame import blame
+from ipyhlo.analysis.findings.result_check import Judge
 from ipyhlo.analysis.numerics import distances, noise
-from ipyhlo.analysis.numerics.result_check import Judge
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.stages import table

@@ -15,7 +15,7 @@ from ipyhlo import execution, files, targets
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.attribution.figures import Breakdown, Figure
-from ipyhlo.analysis.memory import peak
+from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.time import measuring, perfetto
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.analysis.units import duration
@@ -179,7 +179,7 @@ def obstacle(compilation: Compilation) -> str:
         return compilation.lowering.unrunnable
     if compilation.target == targets.CPU:
         copies = 2 * sum(value.bytes for value in compilation.lowering.inputs)  # on their way to the worker, and there
-        needed = (peak.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions + copies
+        needed = (peak_memory.peak_bytes(compilation) or 0) * compilation.lowering.settings.partitions + copies
         if needed > psutil.virtual_memory().available:
             return f"with copies of its arguments it needs {units.size(needed)}, more than this machine has free."
     return ""

@@ -13,9 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from ipyhlo.frameworks import keras
 from ipyhlo.jax_private import jaxprs, staging
 from ipyhlo.programs.state.guard import State
-from ipyhlo.programs.tracing import callee, flat, jitted, keras_steps, variables, wrapped
+from ipyhlo.programs.tracing import callee, flat, jitted, variables, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
@@ -29,8 +30,8 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         raise TypeError(f"Expected a function to trace, as in code_hlo(f)(x), but got a {type(function).__name__}.")
     name = name or getattr(function, "__name__", None) or type(function).__name__
     call = Call(function, args, kwargs)
-    if keras_steps.is_step(function):
-        return keras_steps.trace(name, call)
+    if keras.is_step(function):
+        return keras.trace(name, call)
     direct = callee.to_jitted(call)
     program = _traced(name, call, direct)
     with contextlib.suppress(Exception):  # the user's own repr or hash may raise, and only `compare` needs these

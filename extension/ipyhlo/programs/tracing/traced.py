@@ -27,7 +27,7 @@ from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
 from ipyhlo.programs.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.targets.cuda import Card
+from ipyhlo.targets.cards import Card
 
 _MOST_SAVED_BYTES = 256 << 20  # of donated arguments, which the user's next real call will delete
 

@@ -8,7 +8,8 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 import ipyhlo
-from ipyhlo.analysis.numerics import distances, result_check
+from ipyhlo.analysis.findings import result_check
+from ipyhlo.analysis.numerics import distances
 from ipyhlo.run import compilation_of
 from ipyhlo.worker import client
 from programs import assert_same, needs_enzyme, ramp

@@ -9,7 +9,7 @@ import ipyhlo
 from ipyhlo.ir.hlo import parser
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
-from ipyhlo.targets import cuda, cuda_description
+from ipyhlo.targets import cards, cuda_description
 from programs import needs_cuda
 
 shape = jax.ShapeDtypeStruct
@@ -112,12 +112,12 @@ def test_the_workspace_of_cublas_is_not_traffic():
 
 @pytest.mark.parametrize("model", ["NVIDIA A100-SXM4-40GB", "NVIDIA A100 80GB PCIe", "NVIDIA H100 PCIe", "Tesla T4"])
 def test_an_unlisted_card_does_not_get_anothers_figures(model):
-    assert cuda.peaks_of(model) is None
+    assert cards.peaks_of(model) is None
 
 
 def test_an_unlisted_card_gets_the_figures_of_its_description():
-    pcie = cuda.Card("x", "NVIDIA H100 PCIe", (9, 0), 114, 128, 228, 50, 1.755, 2039, 85)
-    peaks = cuda.peaks_described(cuda_description.text(pcie))
+    pcie = cards.Card("x", "NVIDIA H100 PCIe", (9, 0), 114, 128, 228, 50, 1.755, 2039, 85)
+    peaks = cards.peaks_described(cuda_description.text(pcie))
     assert peaks.device == "the NVIDIA H100 PCIe"
     assert peaks.bytes_per_second == 2039e9
     assert peaks.flops == pytest.approx(51e12, rel=0.01)

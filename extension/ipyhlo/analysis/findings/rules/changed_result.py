@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from ipyhlo.analysis.findings import culprit
+from ipyhlo.analysis.findings import culprit, result_check
 from ipyhlo.analysis.findings.finding import Finding
-from ipyhlo.analysis.numerics import result_check
-from ipyhlo.analysis.numerics.result_check import ResultCheck
+from ipyhlo.analysis.findings.result_check import ResultCheck
 from ipyhlo.compilation import Compilation
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.findings.finding import MIB, Finding, Proposal
-from ipyhlo.analysis.memory import peak
+from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.hlo import attributes
@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.5  # of the temporaries
 
 
 def _temporaries(compilation: Compilation) -> int:
-    return sum(each.bytes for each in peak.allocations(compilation) or () if each.kind == "arena")
+    return sum(each.bytes for each in peak_memory.allocations(compilation) or () if each.kind == "arena")
 
 
 def find(compilation: Compilation) -> Iterator[Proposal]:
@@ -35,13 +35,15 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
 
     copied = {flow.ops[at].label for at in flow.scheduled() if flow.ops[at].name == "fusion" and is_for_a_library(at)}
     try:
-        live = [each for each in peak.memory(compilation).buffers if each.instruction in copied] if copied else []
+        live = (
+            [each for each in peak_memory.memory(compilation).buffers if each.instruction in copied] if copied else []
+        )
     except CompileError:  # a damaged dump folder
         return
-    if (amount := peak.total(live)) >= max(LEAST_BYTES, _LEAST_SHARE * temporaries):
+    if (amount := peak_memory.total(live)) >= max(LEAST_BYTES, _LEAST_SHARE * temporaries):
         message = (
             f"XLA copies out {units.counted(len(live), 'slice')} of {units.size(amount)} in all, because it hands the "
             "arithmetic on them to a library that cannot read a slice in place."
         )
-        finding = Finding("copied_slices", message, source=peak.alike(live)[0][0].source, weight=amount / MIB)
+        finding = Finding("copied_slices", message, source=peak_memory.alike(live)[0][0].source, weight=amount / MIB)
         yield Proposal(finding, dict(flags))

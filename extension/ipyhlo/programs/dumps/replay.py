@@ -10,10 +10,10 @@ from ipyhlo.ir.hlo import buffer_assignment
 from ipyhlo.options.exclusions import XLA
 from ipyhlo.programs.dumps.dump_files import END, START, Dump, Module
 from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
+from ipyhlo.programs.dumps.step_builder import StepBuilder
 from ipyhlo.steps.node import PassId
 from ipyhlo.steps.result import Cost, Failure, StageResult
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.xla.steps import StepBuilder
 
 ALL_PASSES = "(all passes)"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ipyhlo.targets import cuda_description, cuda_plugin
-from ipyhlo.targets.gpu import Gpu, allocatable
+from ipyhlo.targets.backends import Gpu, allocatable
 from ipyhlo.targets.peaks import Peaks
 from ipyhlo.targets.target import Flags
 
