@@ -50,7 +50,7 @@ def copy(tmp_path):
 @needs_cuda
 def test_a_new_gpu_is_one_row(copy):
     copy.insert(
-        "ipyhlo/targets/cuda.py", 'Card("h100"', 'Card("l4", "NVIDIA L4", (8, 9), 58, 128, 100, 48, 2, 300, 24),'
+        "ipyhlo/targets/cards.py", 'Card("h100"', 'Card("l4", "NVIDIA L4", (8, 9), 58, 128, 100, 48, 2, 300, 24),'
     )
     script = """
         run = ipyhlo.code_native(jnp.tanh, target="L4")(jnp.ones(3))

@@ -16,8 +16,8 @@ from ipyhlo.options.entries import Entry
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import Plan
 from ipyhlo.passes.registry import UserPasses
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.program import Lowering, Program
-from ipyhlo.programs.supplied.hlo_text import HloAsItIs
 from ipyhlo.stages import table, validation
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
@@ -54,7 +54,7 @@ class Compilation:
             self.options, self.plan = options, plan or validation.plan_for(program, options, entry, self.user_passes)
         else:
             self.options, self.plan = validation.checked(program, options, entry, self.user_passes)
-        self.stages = table.of(program, self.options)
+        self.stages = table.of(program)
         self._tasks = activity.Tasks()
         self._said: set[str] = set()
 
@@ -65,19 +65,26 @@ class Compilation:
     @property
     def runnable(self) -> Compilation:
         """Itself, or for HLO that is shown as it is, that HLO compiled again. Raises CompileError if it cannot be."""
-        if not isinstance(shown := self.program, HloAsItIs):
-            return self
 
         def again() -> Compilation:
-            program = shown.source.compiled(self.options)
-            program.chooser = lambda _: program
-            return Compilation(program, self.options, self.entry, self.user_passes, self.is_trial)
+            return self.of(self.program.compiled_again(self.options))
 
-        return self.once(HloAsItIs, again)
+        return self if Has.STEPS in self.program.has else self.once(Program.compiled_again, again)
+
+    def of(self, program: Program) -> Compilation:
+        """Another program, compiled as this one is."""
+        if program is self.program:
+            return self
+        return Compilation(program, self.options, self.entry, self.user_passes, self.is_trial)
 
     @property
     def lowering(self) -> Lowering:
         return self.program.lowering(self.options)
+
+    @property
+    def compiles_here(self) -> bool:
+        """Whether its steps are, or will be, those of a compile in this process's workers."""
+        return Has.MODULE in self.program.has and not self.is_stored
 
     @property
     def target(self) -> Target:
@@ -117,6 +124,10 @@ class Compilation:
     def computed(self, stage: Stage) -> StageResult | None:
         return self._tasks.finished(stage)
 
+    def holds(self, stage: Stage) -> bool:
+        """Whether it would take no compile."""
+        return self.computed(stage) is not None
+
     def stage(self, stage: Stage, or_draft: bool = False) -> StageResult:
         """A draft has all its steps. Until `computed` has the stage, code generation may still fail."""
         result = self._tasks.result(stage, functools.partial(self._run, stage), or_draft)
@@ -128,7 +139,7 @@ class Compilation:
         result = self.stage(stage)
         if result.final is None:
             error = TimedOut if result.failure and result.failure.timed_out else CompileError
-            why = result.failure or f"{self.program.title} {self.program.starts_later}"
+            why = result.failure or self.program.refusal("That stage", stage.needs)
             raise error(f"There is no final {stage.name}. {why}")
         return result.final
 

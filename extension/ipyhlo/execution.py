@@ -13,8 +13,8 @@ import numpy as np
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError, TimedOut
 from ipyhlo.jax_private import runtime
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.program import Program
-from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value
 from ipyhlo.runtime import running
 from ipyhlo.runtime.job import Job
@@ -37,8 +37,8 @@ def arrays(
 ) -> list[Any]:
     """What the compiled program takes. Raises Unrunnable."""
     program = compilation.program
-    if program.is_read_only:
-        raise Unrunnable(f"{program.read_only}, and cannot be executed.")
+    if refusal := program.refusal("Running it", Has.MODULE | Has.VALUES if given is None else Has.MODULE):
+        raise Unrunnable(refusal)
     if not compilation.target.can_execute:
         raise Unrunnable(
             f"target={compilation.options.target} compiles for a description of a device, so there is no device to "
@@ -48,8 +48,6 @@ def arrays(
     may_try = lowering.lacks_only_callbacks if despite_callbacks else lowering.runs_until_a_callback
     if lowering.unrunnable and not may_try:
         raise Unrunnable(lowering.unrunnable, program)
-    if given is None and not program.has_values:
-        raise Unrunnable("its arguments were not kept. Trace the call itself, with real arrays.", program)
     found = []
     for value in compilation.lowering.inputs:
         array = given.get(value, value.array) if given else value.array
@@ -71,15 +69,27 @@ def inputs(compilation: Compilation, given: Mapping[Value, Any] | None = None) -
     return list(map(Value.on_host, compilation.lowering.inputs, found))
 
 
+def obstacle(compilation: Compilation, may_make_up: bool = False, despite_callbacks: bool = False) -> str:
+    """Why it cannot be run, or "". Only IR's arguments can be made up."""
+    program = compilation.program
+    try:
+        is_made_up = may_make_up and Has.FUNCTION not in program.has
+        arrays(compilation, dict.fromkeys(program.parameters, 0) if is_made_up else None, despite_callbacks)
+    except Unrunnable as error:
+        return error.reason
+    return ""
+
+
 def inputs_for_trials(compilation: Compilation, arguments: Sequence[Any] = ()) -> tuple[list[np.ndarray], str]:
     """IR has no values, so it takes `arguments`, or gets seeded ones. The sentence says if it did."""
     program = compilation.program
-    if isinstance(program, TracedProgram):
+    if Has.FUNCTION in program.has:
         if arguments:
             raise CompileError("A traced call is tried on its own arguments. To try others, trace it with them.")
         return inputs(compilation), ""
-    if arguments or program.is_read_only:
-        return inputs(compilation, program.bind(arguments, {}) if arguments else None), ""
+    program.require("Running it", Has.MODULE)
+    if arguments:
+        return inputs(compilation, program.bind(arguments, {})), ""
     random = np.random.default_rng(0)
     made_up = {value: value.made_up(random) for value in compilation.lowering.inputs if value.array is None}
     said = "The arguments are made up, with a fixed seed. Pass your own, as to execute()."
@@ -89,11 +99,10 @@ def inputs_for_trials(compilation: Compilation, arguments: Sequence[Any] = ()) -
 def call(compilation: Compilation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What the user's call returns. For arguments of other dtypes, the program may have to be traced again."""
     compilation = compilation.runnable
+    compilation.program.require("execute()", Has.MODULE)
 
     def run(program: Program, given: Mapping[Value, Any]) -> list[np.ndarray]:
-        typed = compilation
-        if program is not compilation.program:
-            typed = Compilation(program, compilation.options, compilation.entry, compilation.user_passes)
+        typed = compilation.of(program)
         return execute(typed, inputs(typed, given)).outputs
 
     return compilation.program.call(run, args, kwargs)

@@ -16,6 +16,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError, briefly_interrupted
 from ipyhlo.escaping import harmless, printable
 from ipyhlo.options.table import canonical
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.jaxpr import JAXPR
@@ -79,7 +80,7 @@ class Run:
     def text(self, stage: str | None = None) -> str:
         """The final IR of a stage. Raises CompileError if the stage was not completed."""
         compilation, named = self._holding(stage), self._stage(stage)
-        if compilation.program.is_read_only and named is HLO and (nodes := compilation.stage(HLO).nodes):
+        if Has.MODULE not in compilation.program.has and named is HLO and (nodes := compilation.stage(HLO).nodes):
             return nodes[-1].after.text  # of a folder that is cut short, the last that it has
         return compilation.final(named).shown(compilation.options.debug).text
 

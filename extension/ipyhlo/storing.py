@@ -16,6 +16,7 @@ from ipyhlo.options.table import Options, canonical, effect_of
 from ipyhlo.passes import pipelines
 from ipyhlo.passes.plan import Plan
 from ipyhlo.programs import foreign_flags, kept, settings
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.kept import KeptProgram
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
@@ -24,8 +25,7 @@ from ipyhlo.stages.stage import Stage
 from ipyhlo.steps.result import StageResult
 from ipyhlo.stored import archive, schema, sources, steps
 from ipyhlo.stored.versions import versions
-from ipyhlo.targets.described import described
-from ipyhlo.targets.target import Target
+from ipyhlo.targets.target import Device, Target
 
 _OF_THE_READER = ("isolate", "max_ops")  # a file from someone else must not take the kernel's guards away
 _OF_THE_SOURCE = ("module", "shapes")  # they chose the program, which is all that is stored
@@ -43,7 +43,7 @@ class StoredCompilation(Compilation):
         plan = Plan(listed, options.exclusions, pipelines.optimizing(options, pipelines.Traits))
         super().__init__(program, options, entry, plan=plan)
         # Another XLA would make its kernels from other HLO than the stored one.
-        can_go_on = _has_this_compiler(run, options) and not program.is_read_only
+        can_go_on = _has_this_compiler(run, options) and Has.MODULE in program.has
         self.stages = tuple(stage for stage in self.stages if stage.name in run.stages or can_go_on)
 
     @property
@@ -65,7 +65,7 @@ class StoredCompilation(Compilation):
     def _compute(self, stage: Stage) -> StageResult:
         if stage.name in self._stored:
             return steps.restored(self._stored[stage.name])
-        if stage not in table.of(self.program, self.options):
+        if stage not in table.of(self.program):
             return StageResult()
         if stage not in self.stages:
             raise CompileError(
@@ -80,7 +80,7 @@ class StoredCompilation(Compilation):
 def _described(platform: str, device: schema.Device) -> Target:
     """The format's first files may hold an A100's figures for an unlisted card, and say so in their name."""
     peaks = device.peaks if device.peaks and "for want of" not in device.peaks.device else None
-    return described(platform, device.capacity_bytes, device.limit_bytes or device.capacity_bytes, peaks)
+    return targets.recorded(platform, Device(device.capacity_bytes, device.limit_bytes or device.capacity_bytes, peaks))
 
 
 def _has_this_compiler(run: schema.Run, options: Options) -> bool:
@@ -94,17 +94,12 @@ def save(compilation: Compilation, path: Path) -> Path:
     return path
 
 
-def has_steps(compilation: Compilation) -> bool:
-    """Whether `record` would take no compile."""
-    return _is_at_hand(compilation, HLO)
-
-
 def record(compilation: Compilation) -> schema.Run:
     """It has the stages down to HLO, or further if it opens at a later one or has computed one."""
     stages = compilation.stages
     if not compilation.is_stored:
         compilation.open()
-    wanted = (stage for stage in stages if stage in (HLO, compilation.opening_stage) or _is_at_hand(compilation, stage))
+    wanted = (stage for stage in stages if stage in (HLO, compilation.opening_stage) or compilation.holds(stage))
     results = {stage: compilation.stage(stage) for stage in stages[: max(map(stages.index, wanted)) + 1]}
     options = compilation.options.differences(compilation.entry.defaults)
     return schema.Run(
@@ -114,19 +109,12 @@ def record(compilation: Compilation) -> schema.Run:
         {name: value for name, value in options.items() if name not in (*_OF_THE_READER, *_OF_THE_SOURCE)},
         [schema.Pass(each.name, each.settings, each.group, each.patterns) for each in compilation.plan.listed],
         {stage.name: steps.stored(result) for stage, result in results.items()},
-        _device(compilation) if results[HLO].final else None,
+        _device(compilation.target) if results[HLO].final else None,
     )
 
 
-def _is_at_hand(compilation: Compilation, stage: Stage) -> bool:
-    if isinstance(compilation, StoredCompilation):
-        return compilation.holds(stage)
-    return compilation.computed(stage) is not None
-
-
-def _device(compilation: Compilation) -> schema.Device | None:
-    target = compilation.target
-    return None if target == targets.CPU else schema.Device(target.capacity_bytes, target.peaks, target.limit_bytes)
+def _device(target: Target) -> schema.Device | None:
+    return None if target == targets.CPU else schema.Device(**vars(target.device))
 
 
 def opened(run: schema.Run, name: str, edition: str, given: Mapping[str, Any]) -> Compilation:

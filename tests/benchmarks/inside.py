@@ -30,7 +30,7 @@ def opening(kernel):
 
 
 def on(target, programs):
-    command = [sys.executable, "-c", PLAIN, *([] if target == "cpu" else [cuda_description.text(TARGETS[target])])]
+    command = [sys.executable, "-c", PLAIN, *([] if target == "cpu" else [cuda_description.text(TARGETS[target].card)])]
     plain = functools.partial(subprocess.check_call, command, stderr=subprocess.DEVNULL)
     baseline = statistics.median(timed(plain) for _ in range(5))
     for name, (function, arguments) in programs.items():

@@ -10,6 +10,7 @@ from ipyhlo.options import reading
 from ipyhlo.options.exclusions import MLIR, XLA, Exclusion
 from ipyhlo.options.spelling import spelling
 from ipyhlo.options.table import TABLE, Options
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table, validation
 from ipyhlo.steps.node import PassId
 from ipyhlo.xla import probe
@@ -53,7 +54,7 @@ def runs_of(compilation: Compilation, stage: str) -> Runs:
         return {run.id: run.step.group for run in planned} | {
             id_: "" for run in planned for id_ in run.patterns.values()
         }
-    if stage != XLA or compilation.program.is_read_only:
+    if stage != XLA or Has.MODULE not in compilation.program.has:
         return {}
     result = compilation.stage(table.named(stage), or_draft=True)
     kinds = ("pass", "off", "failed") if result.failure and result.failure.site == "pass" else ("pass", "off")

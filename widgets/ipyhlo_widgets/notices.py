@@ -13,6 +13,7 @@ from ipyhlo.options.exclusions import XLA, Exclusion
 from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.passes import checks, pipelines
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.program import default_platform
 from ipyhlo.xla import probe
 from ipyhlo_widgets import explanations
@@ -23,14 +24,15 @@ _FOR_PATTERNS = {name for name, option in TABLE.items() if option.enzyme} - {"op
 
 def fidelity(compilation: Compilation, departs: list[Departure]) -> str:
     """Whether XLA's result is what jax.jit runs. The departures follow it."""
-    if compilation.program.is_read_only:
-        whence = "Read from a dump folder" if compilation.program.origin == "dump folder" else "Your HLO as it is"
+    has = compilation.program.has
+    if Has.MODULE not in has:
+        whence = "Read from a dump folder" if Has.STEPS in has else "Your HLO as it is"
         return f"{whence}; nothing is compiled here."
     if any(not each.is_idle for each in departs):
         return f"{compilation.provenance} Departs from jax.jit:".lstrip()
     if compilation.provenance:
         return compilation.provenance
-    if compilation.program.origin != "jit":
+    if Has.CALL not in has:
         return "XLA compiles your IR as it stands."
     if compilation.options.target == targets.AUTO and (
         caveat := targets.resolve(targets.AUTO, default_platform()).caveat
@@ -46,7 +48,7 @@ def in_a_sentence(compilation: Compilation) -> str:
 
 
 def departures(compilation: Compilation) -> list[Departure]:
-    if compilation.program.is_read_only:
+    if Has.MODULE not in compilation.program.has:
         return []
     options, planned = compilation.options, compilation.plan
     effects = {"lowering", "xla", "passes"} if planned.listed else {"lowering", "xla"}

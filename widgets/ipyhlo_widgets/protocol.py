@@ -267,7 +267,7 @@ class OpHistory(Record):
 
 
 class Failure(Record):
-    """`panel` is the one that reduces it, where the explorer has that."""
+    """`panel` is the one that reduces it, if that can be done."""
 
     name: str
     message: str
@@ -279,6 +279,7 @@ class View(Record):
     """Two views with one `identity` have the same options. `ops` has every op that occurs.
 
     In a draft, XLA has run all its passes, and is still generating code. A small program is compiled unasked.
+    `panels` are those that this run can answer.
     """
 
     identity: str
@@ -298,6 +299,7 @@ class View(Record):
     fidelity: str
     departures: list[Departure]
     warnings: list[str]
+    panels: list[str]
     runs_passes: bool
     is_draft: bool
     is_small: bool

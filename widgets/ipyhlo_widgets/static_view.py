@@ -9,6 +9,7 @@ from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.alignment import Alignment
 from ipyhlo.ir.source_files import ShortPaths
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
 from ipyhlo.steps.node import Node
@@ -31,7 +32,7 @@ def _excerpt(text: str, most_lines: int) -> str:
 
 def _result_check(compilation: Compilation) -> str:
     """Showing IR never runs the program."""
-    if not compilation.plan.active or not compilation.program.has_values:
+    if not compilation.plan.active or Has.VALUES not in compilation.program.has:
         return ""
     return " run.check_result() says whether its passes change the result."
 

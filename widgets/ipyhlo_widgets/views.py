@@ -12,6 +12,7 @@ from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.options.spelling import spelling, spelt_out
 from ipyhlo.options.table import TABLE
 from ipyhlo.passes import plan
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
@@ -27,7 +28,9 @@ _SMALL_OPS = 2_000
 
 def about(session: Session, is_live: bool = True) -> protocol.About:
     program = session.base.program
-    is_read_only = program.is_read_only and (program.origin == "dump folder" or not program.modules)
+    is_read_only = Has.MODULE not in program.has and (
+        Has.STEPS in program.has or not program.modules
+    )  # another may compile
     controls = [
         protocol.Control(name, list(option.choices), option.help, option.enzyme)
         for name, option in TABLE.items()
@@ -40,7 +43,7 @@ def about(session: Session, is_live: bool = True) -> protocol.About:
         session.output,
         session.base.opening_stage.name,
         controls,
-        [panel.tab for panel in panels.offered(program, is_live)],
+        [panel.tab for panel in panels.PANELS if is_live or not panel.button],
         "" if enzyme_opt.is_installed() else enzyme_opt.NOT_INSTALLED,
         is_read_only,
         session.compared_with is not None,
@@ -59,6 +62,7 @@ def view(session: Session, question: protocol.GetView) -> View:
     values["module"] = program.module
     failure, departures, first = result.failure, notices.departures(compilation), result.initial or result.final
     docs, diffs = _bundle(session, rows, _BUNDLED_BYTES)
+    offered = panels.offered(compilation)
     return View(
         identity=identity(compilation),
         title=program.title,
@@ -73,7 +77,7 @@ def view(session: Session, question: protocol.GetView) -> View:
             failure.pass_name,
             ShortPaths().in_prose(failure.message),
             under_home(failure.reproducer) if failure.reproducer else "",
-            panels.reduce.PANEL.name,
+            panels.reduce.PANEL.name if panels.reduce.PANEL in offered else "",
         )
         if failure
         else None,
@@ -84,9 +88,10 @@ def view(session: Session, question: protocol.GetView) -> View:
         fidelity=notices.fidelity(compilation, departures),
         departures=departures,
         warnings=[*notes, *notices.warnings(compilation), *(() if failure else result.notes)],
+        panels=[panel.name for panel in offered],
         runs_passes=bool(compilation.plan.active),
         is_draft=result is not compilation.computed(stage),
-        is_small=program.is_read_only or compilation.is_stored or program.ops(options, 0) <= _SMALL_OPS,
+        is_small=not compilation.compiles_here or program.ops(options, 0) <= _SMALL_OPS,
         versions=compilation.versions,
         docs=docs,
         diffs=diffs,

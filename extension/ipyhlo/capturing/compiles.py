@@ -266,11 +266,10 @@ def _with_its_steps(compile_: Compile) -> schema.Compile:
 
     from ipyhlo import storing
     from ipyhlo.run import compilation_of
+    from ipyhlo.stages.hlo import HLO
 
     compilation = compilation_of(run)
-    return msgspec.structs.replace(
-        record, run=storing.record(compilation) if storing.has_steps(compilation) else record.run
-    )
+    return msgspec.structs.replace(record, run=storing.record(compilation) if compilation.holds(HLO) else record.run)
 
 
 def capture() -> Compiles:

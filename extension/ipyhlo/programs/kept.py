@@ -17,33 +17,43 @@ from ipyhlo.ir.source_files import is_users
 from ipyhlo.jaxlib_private.registrations import HloPass
 from ipyhlo.options.table import Options
 from ipyhlo.programs import foreign_flags, limits, settings
+from ipyhlo.programs.capabilities import COMPILABLE, NOTHING, Has
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
 from ipyhlo.programs.values import Value
 from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored import archive, schema
 
 _KEYS = {"key<fry>": "threefry2x32", "key<rbg>": "rbg", "key<urbg>": "unsafe_rbg"}
 _CLOSES_OVER = "it takes arrays that the function closed over, and their values were not kept."
 
+# What a stored program has and is, by the format's word for where it came from.
+_ORIGINS: dict[schema.Origin, tuple[Has, str]] = {
+    "jit": (COMPILABLE | Has.CALL, "the record of a call"),
+    "ir": (COMPILABLE, "stored IR"),
+    "dump folder": (Has.STEPS, "a stored dump folder, and read-only"),
+    "hlo as it is": (NOTHING, "stored HLO, and read-only"),
+}
+
 
 class KeptProgram(Program):
-    starts_later = "was kept from a later stage. For its jaxpr, trace the call itself with code_jaxpr."
-
     def __init__(self, run: schema.Run, edition: str = "", jaxpr: Snapshot | None = None) -> None:
         """Only one from a file has an `edition`."""
         self.record, self._jaxpr = run.program, jaxpr
         self._details = details = archive.decoded(run.program.details, schema.Details, run.program.name)
+        has, kind = _ORIGINS[run.program.origin]
         super().__init__(
             run.program.name,
             tuple(map(_value, details.parameters)),
             tuple(map(_value, details.outputs)),
             run.program.stage,
+            has | Has.JAXPR if jaxpr else has,
+            kind,
             details.may_lack_constants,
             list(details.notes),
             calling_lines=frozenset(details.calling_lines),
             facts=details.call,
-            origin=run.program.origin,
             edition=edition,
             lowered_by=run.program.jax,
         )
@@ -68,14 +78,6 @@ class KeptProgram(Program):
         return self._details.platform
 
     @property
-    def has_values(self) -> bool:
-        return False
-
-    @property
-    def has_jaxpr(self) -> bool:
-        return self._jaxpr is not None
-
-    @property
     def jaxpr(self) -> Snapshot | None:
         return self._jaxpr
 
@@ -88,6 +90,9 @@ class KeptProgram(Program):
 
     def ops(self, options: Options, unrolled_trips: float) -> int:
         return limits.ops_of_module(self.record.module, options, unrolled_trips) if self.record.module else 0
+
+    def given_steps(self) -> StageResult:
+        raise OptionError(self.refusal("Compiling it again", Has.MODULE))
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         details = self._details
@@ -118,14 +123,15 @@ def record(program: Program, options: Options) -> schema.Program:
         return program.record
     lowering = _lowering(program, options)
     details = details_of(lowering, program.parameters, program.outputs)
-    if program.is_read_only:
+    if Has.MODULE not in program.has:
         details.platform = program.target(options).platform
     details.is_for_any_platform = program.is_for_any_platform
     details.constants = [_constant(value, program.first_use(value)) for value in program.constants]
     details.calling_lines = sorted(line for line in program.calling_lines if is_users(line[0]))
     details.call, details.hlo_passes = program.facts, passes_for(details.platform, program.hlo_passes)
     details.notes, details.may_lack_constants = program.notes, program.may_lack_constants
-    return record_of(program.name, details, lowering.module if lowering else None, program.origin, program.stage)
+    origin = next(origin for origin, (has, _) in _ORIGINS.items() if has in program.has)
+    return record_of(program.name, details, lowering.module if lowering else None, origin, program.stage)
 
 
 def passes_for(platform: str, registered: Sequence[HloPass]) -> list[str]:
@@ -159,7 +165,9 @@ def details_of(lowering: Lowering | None, parameters: Sequence[Value], outputs: 
     )
 
 
-def record_of(name: str, details: schema.Details, module: Blob | None, origin: Any, stage: str) -> schema.Program:
+def record_of(
+    name: str, details: schema.Details, module: Blob | None, origin: schema.Origin, stage: str
+) -> schema.Program:
     text = Blob.joined(msgspec.json.encode(details, enc_hook=str))
     return schema.Program(name, origin, stage, text, module, jax.__version__, foreign_flags.of_this_process())
 

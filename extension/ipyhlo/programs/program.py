@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -17,13 +18,15 @@ from ipyhlo.jax_private import config, registries, staging
 from ipyhlo.jaxlib_private.registrations import HloPass
 from ipyhlo.mlir import shape_refinement
 from ipyhlo.mlir.reading import reading
-from ipyhlo.options.exclusions import MLIR, XLA
+from ipyhlo.options.exclusions import MLIR
 from ipyhlo.options.table import Options
-from ipyhlo.programs import registered
+from ipyhlo.programs import capabilities, registered
+from ipyhlo.programs.capabilities import COMPILABLE, Has
 from ipyhlo.programs.settings import Settings
 from ipyhlo.programs.values import Value, kept
 from ipyhlo.runtime.plugins import Plugins
 from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored.call_facts import Facts
 from ipyhlo.targets.target import Target
@@ -32,8 +35,6 @@ from ipyhlo.worker.process import Stopped
 
 # Compiles a program and runs it, with these arrays in place of the traced ones.
 Runner = Callable[["Program", Mapping[Value, Any]], Sequence[np.ndarray]]
-Origin = Literal["jit", "ir", "dump folder", "hlo as it is"]
-_READ_ONLY = {"dump folder": "A dump folder is read-only", "hlo as it is": "This HLO is shown as it is, read-only"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +54,16 @@ class Lowering:
 
 @dataclass(eq=False)
 class Program:
+    """A subclass says what it `has`, and gives the methods that go with that."""
+
     is_for_any_platform: ClassVar[bool] = False  # its module is the same whatever the target
-    starts_later: ClassVar[str] = "was supplied at a later stage."  # why it lacks a stage
 
     name: str
     parameters: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
     stage: str = MLIR  # the stage that it enters at
+    has: Has = COMPILABLE | Has.VALUES
+    kind: str = "IR that was supplied"  # as in "it is …"
     may_lack_constants: bool = False  # as IR does that was printed without its large ones
     notes: list[str] = field(default_factory=list)  # where it may not be what the user expects
     config: Mapping[str, Any] = field(default_factory=config.current)
@@ -67,13 +71,14 @@ class Program:
     lacking: tuple[str, ...] = ()  # the HLO passes that jit had, and that are no longer registered
     calling_lines: frozenset[tuple[str, int]] = frozenset()  # those that led to the trace, and so are no part of it
     facts: Facts | None = None  # of the call that it came from
-    origin: Origin = "ir"  # with jit, the module is that of the user's own call
     edition: str = ""  # of the stored file that it came from, if any
     is_private: bool = False  # its reproducers hold no path and no line of the user's
     lowered_by: str = jax.__version__
     says_its_notes: bool = False  # in a script too, since they are about how it was read
     modules: tuple[str, ...] = ()  # what module= can pick in its file or folder
     module: str = ""  # which of those it is
+    xla_flags: Mapping[str, str] = field(default_factory=dict)  # of the compile that it comes from, where known
+    is_from_hlo: bool = False  # so it may call what only another backend has
     chooser: Callable[[Options], Program] | None = None  # of the programs in its source
     _lowerings: dict[tuple[Target | None, bool], Lowering] = field(default_factory=dict)
 
@@ -83,14 +88,34 @@ class Program:
         more = [f"and {len(self.parameters) - 6} more"] if len(self.parameters) > 6 else []
         return f"{self.name}({', '.join(shown + more)})"
 
-    @property
-    def is_read_only(self) -> bool:
-        return self.origin in _READ_ONLY
+    def refusal(self, question: str, needs: Has) -> str:
+        """Why it cannot answer, or ""."""
+        return capabilities.refusal(question, needs & ~self.has, self.name, self.kind)
+
+    def require(self, question: str, needs: Has) -> None:
+        if refusal := self.refusal(question, needs):
+            raise CompileError(refusal)
+
+    def compiled_again(self, options: Options) -> Program:
+        """Itself, or one with a module that computes the same. Raises CompileError if that cannot be made."""
+        return self
 
     @property
-    def read_only(self) -> str:
-        """The start of a sentence that refuses something for that reason."""
-        return _READ_ONLY[self.origin]
+    def jaxpr(self) -> Snapshot | None:
+        return None
+
+    @property
+    def equations(self) -> Sequence[Any]:
+        """Those of its function, at any depth."""
+        return ()
+
+    def given_steps(self) -> StageResult:
+        """The hlo stage of a program that has no module."""
+        raise NotImplementedError
+
+    def dumped_files(self) -> Sequence[Path]:
+        """Where its kernels are, if it has steps but no module."""
+        return ()
 
     def under(self, options: Options) -> Program:
         """The program of the same source that the options choose."""
@@ -103,19 +128,6 @@ class Program:
         if options.shapes:
             raise OptionError("shapes= is for IR or an Exported whose sizes are unknown. Leave it out.")
         return self
-
-    @property
-    def has_values(self) -> bool:
-        """Without them it runs only when it is told to, even if it takes no arguments."""
-        return True
-
-    @property
-    def has_jaxpr(self) -> bool:
-        return False
-
-    @property
-    def jaxpr(self) -> Snapshot | None:
-        return None
 
     @property
     def constants(self) -> tuple[Value, ...]:
@@ -177,17 +189,6 @@ class Program:
         with jax.enable_x64(True):
             arrays = tuple(jax.numpy.asarray(output) for output in outputs)
         return arrays[0] if len(arrays) == 1 else arrays
-
-
-@dataclass(eq=False)
-class ReadOnly(Program):
-    """HLO that some other compile made."""
-
-    stage: str = XLA
-    says_its_notes: bool = True
-
-    def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return run(self, {})  # which refuses
 
 
 def _refined(module: Blob, options: Options) -> Blob:

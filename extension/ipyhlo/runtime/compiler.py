@@ -102,7 +102,7 @@ def compiled(
 
     def options() -> Any:
         made = compile_options(job)
-        given = dict(job.target.quick_flags if quick else {}) | dict(made.env_option_overrides)
+        given = dict(job.target.backend.quick if quick else {}) | dict(made.env_option_overrides)
         made.env_option_overrides = list(given.items())
         if renumbered := _renumbered(job, made):
             made.executable_build_options.debug_options.xla_disable_hlo_passes = ",".join([*job.disabled, *renumbered])

@@ -8,10 +8,7 @@ import re
 from ipyhlo import activity
 from ipyhlo.ir.hlo import parser
 from ipyhlo.options.exclusions import XLA
-from ipyhlo.programs.dumps import replay
-from ipyhlo.programs.dumps.dump_folder import DumpedProgram
-from ipyhlo.programs.supplied.hlo_text import HloAsItIs
-from ipyhlo.programs.supplied.module import SuppliedProgram
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.job import Job
 from ipyhlo.stages import failures
 from ipyhlo.stages.stablehlo import STABLEHLO
@@ -45,10 +42,8 @@ def _waits_for_mlir(context: Context) -> bool:
 
 def _run(context: Context) -> StageResult:
     options = context.options
-    if isinstance(context.program, DumpedProgram):
-        return replay.read(context.program)
-    if isinstance(context.program, HloAsItIs):
-        return StageResult(final=context.program.final)
+    if Has.MODULE not in context.program.has:
+        return context.program.given_steps()
     if _waits_for_mlir(context) and (failure := context.stage(STABLEHLO).failure):
         return StageResult(failure=failure)
     job = job_of(context)
@@ -82,8 +77,7 @@ def explained(context: Context, result: StageResult, stage: Stage) -> StageResul
 
 def _readable(context: Context, result: StageResult) -> StageResult:
     """HLO from elsewhere may need what this backend lacks. If every pass ran, their result stands without the code."""
-    is_from_hlo = isinstance(context.program, SuppliedProgram) and context.program.is_from_hlo
-    failure = result.failure
+    is_from_hlo, failure = context.program.is_from_hlo, result.failure
     if not is_from_hlo or not failure or failure.site != "output" or not (lack := _LACKING.search(failure.message)):
         return result
     said = f"XLA ran its passes, but this backend lacks what it needs, so it cannot run: {lack[0][:300]}"

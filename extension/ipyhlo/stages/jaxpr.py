@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.stage import Context, Stage
 from ipyhlo.steps.node import Node, PassId
 from ipyhlo.steps.result import StageResult
@@ -21,5 +22,5 @@ JAXPR: Stage = Stage(
     run=_run,
     has_before=False,
     needs_xla=False,
-    applies_to=lambda program: program.has_jaxpr,
+    needs=Has.JAXPR,
 )

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from ipyhlo import activity
 from ipyhlo.options.limits import Limits
-from ipyhlo.programs.dumps.dump_folder import DumpedProgram
-from ipyhlo.programs.program import Program
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.job import Job
 from ipyhlo.stages import hlo, kernel_summary
 from ipyhlo.stages.hlo import HLO
@@ -32,10 +31,6 @@ class Level:
     texts: Callable[[Kernel], tuple[Blob | None, Blob]]  # before the stage, if it has one, and after
     inside: Callable[[Job, Kernel, Limits, PassId], list[Node]]
     more: Callable[[Kernel, Limits], str] = lambda *_: ""  # for its summary
-
-
-def are_known(program: Program) -> bool:
-    return program.origin != "hlo as it is"
 
 
 def stage_result(context: Context, stage: Stage, level: Level) -> StageResult:
@@ -69,8 +64,7 @@ def stage_result(context: Context, stage: Stage, level: Level) -> StageResult:
 
 
 def _kernels(context: Context) -> list[Kernel]:
-    if isinstance(program := context.program, DumpedProgram):
-        return kernels.read(
-            program.folder.unchanged(program.dumped), context.final(HLO), program.target(context.options)
-        )
-    return kernels.of_job(hlo.job_of(context), context.final(HLO), context.options.limits)
+    program, final = context.program, context.final(HLO)
+    if Has.MODULE not in program.has:
+        return kernels.read(program.dumped_files(), final, program.target(context.options))
+    return kernels.of_job(hlo.job_of(context), final, context.options.limits)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ipyhlo.options.limits import Limits
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.job import Job
 from ipyhlo.stages import kernels
 from ipyhlo.stages.hlo import HLO
@@ -22,4 +23,4 @@ def _run(context: Context) -> StageResult:
     return kernels.stage_result(context, LLVM, level)
 
 
-LLVM: Stage = Stage("llvm", "LLVM", after=HLO.name, run=_run, applies_to=kernels.are_known)
+LLVM: Stage = Stage("llvm", "LLVM", after=HLO.name, run=_run, needs=Has.STEPS)

@@ -7,6 +7,7 @@ import functools
 from ipyhlo import activity
 from ipyhlo.errors import CompileError
 from ipyhlo.options.limits import Limits
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.job import Job
 from ipyhlo.stages import kernel_summary, kernels
 from ipyhlo.stages.llvm import LLVM
@@ -44,4 +45,4 @@ def _run(context: Context) -> StageResult:
     return kernels.stage_result(context, NATIVE, level)
 
 
-NATIVE: Stage = Stage("native", "native", after=LLVM.name, run=_run, applies_to=kernels.are_known, has_before=False)
+NATIVE: Stage = Stage("native", "native", after=LLVM.name, run=_run, needs=Has.STEPS, has_before=False)

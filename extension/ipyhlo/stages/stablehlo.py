@@ -13,6 +13,7 @@ from ipyhlo.options.exclusions import MLIR
 from ipyhlo.options.limits import Limits
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import Plan, Planned
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import failures
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.stages.stage import Context, Stage
@@ -105,7 +106,7 @@ STABLEHLO = Stage(
     has_passes=True,
     has_graph=True,
     needs_xla=False,
-    applies_to=lambda program: not program.is_read_only,
+    needs=Has.MODULE,
     aliases=("mlir",),
     input_help="The module as JAX lowered it, or as you gave it.",
 )

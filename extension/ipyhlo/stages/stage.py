@@ -8,6 +8,7 @@ from typing import Protocol
 
 from ipyhlo.options.table import Options
 from ipyhlo.passes.plan import Plan
+from ipyhlo.programs.capabilities import NOTHING, Has
 from ipyhlo.programs.program import Lowering, Program
 from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
@@ -23,7 +24,7 @@ class Stage:
     has_graph: bool = False
     has_before: bool = True  # a step has a text before it, to diff with
     needs_xla: bool = True
-    applies_to: Callable[[Program], bool] = lambda _: True
+    needs: Has = NOTHING  # of the program
     aliases: tuple[str, ...] = ()
     input_help: str = ""  # what its first text is
 

@@ -7,10 +7,8 @@ import pkgutil
 
 from ipyhlo import stages
 from ipyhlo.errors import OptionError, did_you_mean
-from ipyhlo.options.table import Options
 from ipyhlo.programs.program import Program
 from ipyhlo.stages.stage import Stage
-from ipyhlo.targets import TARGETS
 
 
 def _found() -> set[Stage]:
@@ -36,6 +34,5 @@ def named(name: str) -> Stage:
     raise OptionError(f"There is no stage {name!r}.{did_you_mean(spelt, names)} They are {', '.join(names)}.")
 
 
-def of(program: Program, options: Options) -> tuple[Stage, ...]:
-    absent = TARGETS[options.target].absent_stages if options.target in TARGETS else frozenset()
-    return tuple(stage for stage in STAGES if stage.applies_to(program) and stage.name not in absent)
+def of(program: Program) -> tuple[Stage, ...]:
+    return tuple(stage for stage in STAGES if stage.needs in program.has)

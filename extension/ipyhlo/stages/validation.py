@@ -17,7 +17,8 @@ from ipyhlo.passes.pipelines import Traits
 from ipyhlo.passes.plan import Plan
 from ipyhlo.passes.registry import UserPasses
 from ipyhlo.programs import limits
-from ipyhlo.programs.program import Program, ReadOnly
+from ipyhlo.programs.capabilities import Has
+from ipyhlo.programs.program import Program
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.targets import TARGETS
 from ipyhlo.xla import compiling, flags, jobs, probe
@@ -25,11 +26,10 @@ from ipyhlo.xla import compiling, flags, jobs, probe
 
 def checked(program: Program, options: Options, entry: Entry, user_passes: UserPasses) -> tuple[Options, Plan]:
     """The options with exact pass names and rightly typed XLA flags, and their plan. Raises OptionError."""
-    if isinstance(program, ReadOnly):
-        _check_read_only(program, options, entry)
+    if Has.MODULE not in program.has:
+        if changed := [name for name in options.differences(entry.defaults) if effect_of(name) != "none"]:
+            raise OptionError(program.refusal(changed[0], Has.MODULE))
         return options, Plan()
-    if program.is_read_only:
-        raise OptionError(f"{program.read_only}, so this run was stored with no module to compile again.")
     if options.target in TARGETS and (problem := TARGETS[options.target].missing()):
         raise OptionError(f"target={options.target} is not available. {problem}")
     limits.check_ops(program.ops(options, 0), options)
@@ -62,14 +62,6 @@ def _check_size(program: Program, options: Options, planned: Plan) -> None:
         )
     if trips := planned.unrolled_trips:
         limits.check_ops(program.ops(options, trips), options)
-
-
-def _check_read_only(program: Program, options: Options, entry: Entry) -> None:
-    if changed := [name for name in options.differences(entry.defaults) if effect_of(name) != "none"]:
-        raise OptionError(
-            f"{program.read_only}, so {changed[0]} cannot apply. To compile one of its modules here, "
-            "open that module's before_optimizations.txt."
-        )
 
 
 def _with_exact_exclusions(program: Program, options: Options, planned: Plan) -> Options:

@@ -16,6 +16,8 @@ Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0)]
 Line = tuple[str, int]  # a file, and a number in it
 
+Origin = Literal["jit", "ir", "dump folder", "hlo as it is"]
+
 
 class Record(Struct, omit_defaults=True):
     pass
@@ -57,7 +59,7 @@ class Details(Record):
 
 class Program(Record):
     name: str
-    origin: Literal["jit", "ir", "dump folder", "hlo as it is"]
+    origin: Origin
     stage: str  # that it enters at
     details: Blob
     module: Blob | None  # MLIR; none if it is read-only, or if it did not lower

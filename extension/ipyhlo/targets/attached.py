@@ -1,4 +1,4 @@
-"""The accelerator that the kernel's own JAX runs on."""
+"""A real accelerator: the one that the kernel's own JAX runs on, or the one that a file was compiled on."""
 
 from __future__ import annotations
 
@@ -8,43 +8,34 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo.errors import CompileError
-from ipyhlo.targets.backends import Gpu
-from ipyhlo.targets.cards import CARDS, peaks_of
-from ipyhlo.targets.peaks import Peaks
+from ipyhlo.targets.cards import peaks_of
+from ipyhlo.targets.target import Device, Target
 
-_AUTOTUNED = ("cuda", "rocm")
+AUTO = "auto"
 
 
 @dataclass(frozen=True)
-class Attached(Gpu):
-    platform: str
+class Attached(Target):
+    needs_hardware = True
+
     hardware_ids: tuple[int, ...] = ()  # of the program's devices, in its order; a process numbers only those it sees
     visible: str = "all"  # JAX's setting of which devices it may open
-    name = "auto"
-    can_execute = True
-    needs_hardware = True
+    recorded: Device | None = None  # of one that may be on another machine
 
     @property
     def caveat(self) -> str:
-        if self.platform not in _AUTOTUNED:
+        if not self.backend.autotunes:
             return ""
         return "XLA picks some kernels by timing them, so jax.jit's own compile may pick others, and fuse otherwise."
 
     @property
-    def capacity_bytes(self) -> int | None:
-        """What JAX lets itself allocate, which by default is three quarters of the device."""
-        return (self.devices(1, 1)[0].memory_stats() or {}).get("bytes_limit")
-
-    @property
-    def limit_bytes(self) -> int | None:
-        return self.capacity_bytes
-
-    @property
-    def peaks(self) -> Peaks | None:
-        return peaks_of(self.devices(1, 1)[0].device_kind)
-
-    def missing(self) -> str:
-        return ""
+    def device(self) -> Device:
+        """JAX tells only what it lets itself allocate, which by default is three quarters of the device."""
+        if self.recorded:
+            return self.recorded
+        (first,) = self.devices(1, 1)
+        limit = (first.memory_stats() or {}).get("bytes_limit")
+        return Device(limit, limit, peaks_of(first.device_kind))
 
     def devices(self, count: int, in_client: int) -> list[Any]:
         import jax
@@ -54,7 +45,7 @@ class Attached(Gpu):
         try:
             devices = jax.local_devices(backend=self.platform)
         except RuntimeError as error:
-            is_described = any(card.platform == self.platform for card in CARDS)
+            is_described = self.platform == "cuda"
             cure = "target=h100 compiles for a card that is not there" if is_described else "Open it where there is"
             raise CompileError(
                 f"The program is for {self.platform}, and no such device opens here. {cure}. JAX says: {error}"
@@ -75,7 +66,7 @@ def attached(platform: str, device_ids: Sequence[int] = ()) -> Attached:
     local = {}
     with contextlib.suppress(RuntimeError):  # the worker will say why
         local = {device.id: device.local_hardware_id for device in jax.local_devices(backend=platform)}
-    return Attached(platform, tuple(local[each] for each in device_ids if each in local), _visible(platform))
+    return Attached(AUTO, platform, tuple(local[each] for each in device_ids if each in local), _visible(platform))
 
 
 def _visible(platform: str) -> str:

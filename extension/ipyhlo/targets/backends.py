@@ -1,42 +1,57 @@
-"""What XLA's GPU backend has in common, whether the card is there or only described."""
+"""XLA's backends, one for each platform: their flags, and how their machine code is read."""
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 from ipyhlo.ir import machine_code
-from ipyhlo.targets.target import Flags
 
-_USUAL_FRACTION = 0.75
-_FAST_MATH = {"xla_gpu_ftz": True, "xla_gpu_enable_fast_min_max": True}
+Flags = Mapping[str, bool | int | float | str]
 _PTX_ENTRY = re.compile(r"^(?:\.visible )?\.entry (\w+)\(.*?^\}\n?", re.MULTILINE | re.DOTALL)
 
 
-def allocatable(capacity_bytes: int) -> int:
-    """What JAX would take of a GPU, under this process's environment."""
-    if os.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR", "").lower() == "platform":
-        return capacity_bytes
-    given = os.environ.get("XLA_CLIENT_MEM_FRACTION") or os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION")
-    with contextlib.suppress(ValueError):
-        return int(capacity_bytes * min(float(given or _USUAL_FRACTION), 1))
-    return int(capacity_bytes * _USUAL_FRACTION)
+@dataclass(frozen=True)
+class Backend:
+    machine_code: Callable[[Sequence[Path]], dict[str, str]] = lambda _: {}  # each kernel's, from XLA's dumps
+    autotunes: bool = False  # it picks some kernels by timing them
+    fast_math: Flags = field(default_factory=dict)
+    quick: Flags = field(default_factory=dict)  # shorter code generation, with the same HLO and cost figures
+    tracing: Flags = field(default_factory=dict)  # an event for each op in a profiler's trace
+    fewer_copies: Flags = field(default_factory=dict)  # try harder to update a buffer in place
+    fewer_libraries: Flags = field(default_factory=dict)  # fuse what a library would do
 
 
-class Gpu:
-    absent_stages = frozenset[str]()
-    quick_flags: ClassVar[Flags] = {}
-    tracing_flags: ClassVar[Flags] = {"xla_gpu_enable_command_buffer": ""}  # a command buffer is one event
-    fewer_copies: ClassVar[Flags] = {"xla_gpu_copy_insertion_use_region_analysis": True}
-    fewer_libraries: ClassVar[Flags] = {}
+def _disassembled(files: Sequence[Path]) -> dict[str, str]:
+    from ipyhlo.targets import assembly  # its libraries are slow to import
 
-    def flags(self, fastmath: bool) -> Flags:
-        return _FAST_MATH if fastmath else {}
+    objects = (assembly.disassemble(file.read_bytes()) for file in files if file.suffix == ".o")
+    return {name: text for kernels in objects for name, text in kernels.items()}
 
-    def machine_code(self, files: Sequence[Path]) -> dict[str, str]:
-        modules = (file.read_text(errors="replace") for file in files if file.suffix == ".ptx")
-        return machine_code.by_function(modules, _PTX_ENTRY)
+
+def _ptx(files: Sequence[Path]) -> dict[str, str]:
+    modules = (file.read_text(errors="replace") for file in files if file.suffix == ".ptx")
+    return machine_code.by_function(modules, _PTX_ENTRY)
+
+
+_CPU = Backend(
+    _disassembled,
+    fast_math={
+        "xla_cpu_enable_fast_math": True,
+        "xla_cpu_enable_fast_min_max": True,
+        **{f"xla_cpu_fast_math_honor_{what}": False for what in ("nans", "infs", "division", "functions")},
+    },
+    quick={"xla_backend_optimization_level": 0},  # LLVM's optimizer is a third of a compile
+    fewer_copies={"xla_cpu_copy_insertion_use_region_analysis": True},
+    fewer_libraries={"xla_cpu_experimental_ynn_fusion_type": ""},
+)
+_GPU = Backend(
+    _ptx,
+    autotunes=True,
+    fast_math={"xla_gpu_ftz": True, "xla_gpu_enable_fast_min_max": True},
+    tracing={"xla_gpu_enable_command_buffer": ""},  # a command buffer is one event
+    fewer_copies={"xla_gpu_copy_insertion_use_region_analysis": True},
+)
+BACKENDS = {"cpu": _CPU, "cuda": _GPU, "rocm": _GPU}  # any other, such as a TPU's, gets no flag of ours

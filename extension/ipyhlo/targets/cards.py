@@ -1,17 +1,18 @@
-"""GPUs that XLA can compile for without their being present, each as one row of figures."""
+"""NVIDIA's cards, each as one row of figures."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import functools
+import os
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ipyhlo.targets import cuda_description, cuda_plugin
-from ipyhlo.targets.backends import Gpu, allocatable
 from ipyhlo.targets.peaks import Peaks
-from ipyhlo.targets.target import Flags
+from ipyhlo.targets.target import Device
+
+_USUAL_FRACTION = 0.75
 
 
 class _Family(NamedTuple):
@@ -32,7 +33,7 @@ _FAMILIES = {
 
 
 @dataclass(frozen=True)
-class Card(Gpu):
+class Card:
     name: str
     model: str
     capability: tuple[int, int]
@@ -46,17 +47,9 @@ class Card(Gpu):
     matrix_teraflops: float = 0.0  # dense, at 16 bits
     links: int = 0  # of NVLink
 
-    platform = "cuda"
-    can_execute = False
-    needs_hardware = False
-
     @property
     def capacity_bytes(self) -> int:
         return round(self.gigabytes * 1e9)
-
-    @property
-    def limit_bytes(self) -> int:
-        return allocatable(self.capacity_bytes)
 
     @property
     def peaks(self) -> Peaks:
@@ -72,19 +65,6 @@ class Card(Gpu):
             1e9 * (self.links * family.link_gigabytes or family.pcie_gigabytes),
             1e9 * family.pcie_gigabytes,
         )
-
-    @property
-    def caveat(self) -> str:
-        return f"Compiled for a description of the {self.name.upper()}, with autotuning off. Nothing can run."
-
-    def missing(self) -> str:
-        return cuda_plugin.mismatch() if cuda_plugin.has_compiler() else cuda_plugin.NOT_INSTALLED
-
-    def flags(self, fastmath: bool) -> Flags:
-        return {"xla_gpu_autotune_level": 0, **super().flags(fastmath)}  # autotuning runs kernels
-
-    def devices(self, count: int, in_client: int) -> list[Any]:
-        return _described(self, count)
 
 
 CARDS = (
@@ -106,7 +86,7 @@ def _words(model: str) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", model.lower()))
 
 
-def peaks_described(description: str) -> Peaks | None:
+def _peaks_described(description: str) -> Peaks | None:
     """From XLA's gpu_target_config.pbtxt. Its tensor cores do as much in a cycle as a listed card's of its family."""
 
     def number(field: str) -> float:
@@ -132,12 +112,18 @@ def peaks_described(description: str) -> Peaks | None:
     return dataclasses.replace(card.peaks, device=f"the {model}")
 
 
-@functools.lru_cache(maxsize=8)
-def _described(card: Card, count: int) -> list[Any]:
-    from jax.experimental import topologies
+def device_described(description: str) -> Device:
+    """From XLA's gpu_target_config.pbtxt."""
+    size = re.search(r"device_memory_size: (\d+)", description)
+    capacity = int(size[1]) if size else None
+    return Device(capacity, capacity and allocatable(capacity), _peaks_described(description))
 
-    describe = functools.partial(topologies.get_topology_desc, card.name, "cuda", topology=f"1x1x{count}")
-    try:
-        return describe(target_config=cuda_description.text(card)).devices
-    except RuntimeError:
-        return describe(target_config=cuda_description.text(card, for_an_old_xla=True)).devices
+
+def allocatable(capacity_bytes: int) -> int:
+    """What JAX would take of a GPU, under this process's environment."""
+    if os.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR", "").lower() == "platform":
+        return capacity_bytes
+    given = os.environ.get("XLA_CLIENT_MEM_FRACTION") or os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION")
+    with contextlib.suppress(ValueError):
+        return int(capacity_bytes * min(float(given or _USUAL_FRACTION), 1))
+    return int(capacity_bytes * _USUAL_FRACTION)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ipyhlo.targets.cards import Card
+from ipyhlo.targets.cards import Card
 
 # XLA's numbers for its element types.
 _INT8, _INT32, _HALVES, _F32, _F64, _F4 = (2, 6), (4, 8), (10, 16), (11,), (12,), (32,)

@@ -1,44 +1,47 @@
-"""The accelerator that a dump folder or a stored run was compiled for, which may be on another machine."""
+"""A GPU that is not there. XLA compiles for a description of it."""
 
 from __future__ import annotations
 
-import re
+import functools
 from dataclasses import dataclass
+from typing import Any
 
-from ipyhlo.targets.attached import Attached
-from ipyhlo.targets.backends import allocatable
-from ipyhlo.targets.cards import peaks_described
-from ipyhlo.targets.peaks import Peaks
+from ipyhlo.targets import cuda_description, cuda_plugin
+from ipyhlo.targets.backends import Flags
+from ipyhlo.targets.cards import Card, allocatable
+from ipyhlo.targets.target import Device, Target
 
 
 @dataclass(frozen=True)
-class Described(Attached):
-    """With only a platform, nothing more is known of it."""
+class Described(Target):
+    can_execute = False
 
-    _capacity_bytes: int | None = None
-    _limit_bytes: int | None = None
-    _peaks: Peaks | None = None
+    card: Card
 
     @property
-    def capacity_bytes(self) -> int | None:
-        return self._capacity_bytes
+    def device(self) -> Device:
+        return Device(self.card.capacity_bytes, allocatable(self.card.capacity_bytes), self.card.peaks)
 
     @property
-    def limit_bytes(self) -> int | None:
-        return self._limit_bytes
+    def caveat(self) -> str:
+        return f"Compiled for a description of the {self.name.upper()}, with autotuning off. Nothing can run."
 
-    @property
-    def peaks(self) -> Peaks | None:
-        return self._peaks
+    def missing(self) -> str:
+        return cuda_plugin.mismatch() if cuda_plugin.has_compiler() else cuda_plugin.NOT_INSTALLED
+
+    def flags(self, fastmath: bool) -> Flags:
+        return {"xla_gpu_autotune_level": 0, **super().flags(fastmath)}  # autotuning runs kernels
+
+    def devices(self, count: int, in_client: int) -> list[Any]:
+        return _described(self.card, count)
 
 
-def described(
-    platform: str, capacity: int | None = None, limit: int | None = None, peaks: Peaks | None = None
-) -> Described:
-    return Described(platform, _capacity_bytes=capacity, _limit_bytes=limit, _peaks=peaks)
+@functools.lru_cache(maxsize=8)
+def _described(card: Card, count: int) -> list[Any]:
+    from jax.experimental import topologies
 
-
-def gpu_of(description: str) -> Described:
-    """From XLA's gpu_target_config.pbtxt."""
-    capacity = int(size[1]) if (size := re.search(r"device_memory_size: (\d+)", description)) else None
-    return described("cuda", capacity, capacity and allocatable(capacity), peaks_described(description))
+    describe = functools.partial(topologies.get_topology_desc, card.name, "cuda", topology=f"1x1x{count}")
+    try:
+        return describe(target_config=cuda_description.text(card)).devices
+    except RuntimeError:
+        return describe(target_config=cuda_description.text(card, for_an_old_xla=True)).devices

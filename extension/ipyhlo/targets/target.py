@@ -1,76 +1,69 @@
-"""What the rest of ipyhlo needs to know about something that XLA compiles for."""
+"""Target: something that XLA compiles for. This machine's CPU is the plainest."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, Protocol
+import os
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+from ipyhlo.targets.backends import BACKENDS, Backend, Flags
 from ipyhlo.targets.peaks import Peaks
 
-Flags = Mapping[str, bool | int | float | str]
+
+@dataclass(frozen=True)
+class Device:
+    """What is known of one device. Another device's figures never stand in for those that are not."""
+
+    capacity_bytes: int | None = None
+    limit_bytes: int | None = None  # how much of that JAX lets itself allocate
+    peaks: Peaks | None = None
 
 
-class Target(Protocol):
-    """A target is a frozen value, since it is part of a job's key and travels to the worker."""
+@dataclass(frozen=True)
+class Target:
+    """It is a frozen value, since it is part of a job's key and travels to the worker."""
 
-    @property
-    def name(self) -> str: ...
+    can_execute: ClassVar[bool] = True
+    needs_hardware: ClassVar[bool] = False  # its worker must open an accelerator
 
-    @property
-    def platform(self) -> str:
-        """What JAX lowers for."""
-
-    @property
-    def can_execute(self) -> bool: ...
-
-    @property
-    def needs_hardware(self) -> bool:
-        """Whether its worker must open an accelerator."""
-
-    @property
-    def capacity_bytes(self) -> int | None:
-        """The memory of one device."""
+    name: str
+    platform: str  # what JAX lowers for
 
     @property
-    def limit_bytes(self) -> int | None:
-        """How much of that JAX lets itself allocate."""
+    def backend(self) -> Backend:
+        return BACKENDS.get(self.platform) or Backend()
 
     @property
-    def peaks(self) -> Peaks | None:
-        """None if its own figures are unknown. Another device's never stand in."""
-
-    @property
-    def absent_stages(self) -> frozenset[str]:
-        """The names of the stages that its compiler does not go through."""
+    def device(self) -> Device:
+        raise NotImplementedError
 
     @property
     def caveat(self) -> str:
         """How what is shown may differ from what the real thing would run, or ""."""
-
-    @property
-    def quick_flags(self) -> Flags:
-        """These shorten code generation, and leave the HLO and the cost figures as they are."""
-
-    @property
-    def tracing_flags(self) -> Flags:
-        """These give each op an event of its own in a profiler's trace."""
-
-    @property
-    def fewer_copies(self) -> Flags:
-        """These make XLA try harder to update a buffer in place."""
-
-    @property
-    def fewer_libraries(self) -> Flags:
-        """These leave to XLA's own fusions what a library would do, which cannot read a slice in place."""
+        return ""
 
     def missing(self) -> str:
         """How to install its compiler, or "" if that is there."""
+        return ""
 
-    def flags(self, fastmath: bool) -> Flags: ...
+    def flags(self, fastmath: bool) -> Flags:
+        return self.backend.fast_math if fastmath else {}
 
     def devices(self, count: int, in_client: int) -> list[Any]:
-        """Called in the worker. `in_client` is how many devices the backend should believe there are."""
+        """JAX's, in the worker. `in_client` is how many the backend should believe there are."""
+        raise NotImplementedError
 
-    def machine_code(self, files: Sequence[Path]) -> dict[str, str]:
-        """Each kernel's, by its name, from the files that XLA dumped."""
+
+class Cpu(Target):
+    """As any number of virtual devices."""
+
+    @property
+    def device(self) -> Device:
+        """No table has every CPU. These are of a core at 2.5 GHz with two 256-bit FMA units."""
+        cores = os.cpu_count() or 1
+        return Device(peaks=Peaks(f"a typical {cores}-core CPU", min(10e9 * cores, 100e9), 80e9 * cores))
+
+    def devices(self, count: int, in_client: int) -> list[Any]:
+        from ipyhlo.jaxlib_private import bindings
+
+        return bindings.cpu_devices(in_client)[:count]

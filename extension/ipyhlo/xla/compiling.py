@@ -44,7 +44,7 @@ def run(job: Job, limits: Limits, usual: Sequence[Node] = (), offer: Offer = lam
     def whole(result: StageResult) -> StageResult:
         return skipped.filled_in(result, usual, job.disabled)
 
-    result = whole(_compile(job, limits, lambda draft: offer(whole(draft)), quick=bool(job.target.quick_flags)))
+    result = whole(_compile(job, limits, lambda draft: offer(whole(draft)), quick=bool(job.target.backend.quick)))
     return result if result.failure else results.put(key, result)
 
 
@@ -124,7 +124,7 @@ def _compile(
                 beside.stop.set()
         running = steps.running
         if not limits.isolate and (modules := dump_files.modules(folder)):
-            due = replay.replay(max(modules, key=lambda module: module.size), steps, files.of_dump)
+            due = replay.of_a_compile(max(modules, key=lambda module: module.size), steps, files.of_dump)
             running = steps.next_id(due) if due and stopped else None
 
     if not stopped:

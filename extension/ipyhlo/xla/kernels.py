@@ -116,7 +116,7 @@ def texts(files: Sequence[Path], target: Target) -> dict[str, Texts]:
     before, after = (
         machine_code.by_function(_contents(files, end), _DEFINE) for end in ("ir-no-opt.ll", "ir-with-opt.ll")
     )
-    native = target.machine_code(files)
+    native = target.backend.machine_code(files)
     found = {
         name: (before.get(name) or after.get(name), after.get(name), native.get(name))
         for name in {*before, *after, *native}

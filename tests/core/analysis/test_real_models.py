@@ -47,7 +47,7 @@ PLAIN_COMPILE = """
     import json, re, jax, numpy as np, llama
     from jax.experimental import topologies
     from ipyhlo.targets import TARGETS, cuda_description
-    card = cuda_description.text(TARGETS["h100"])
+    card = cuda_description.text(TARGETS["h100"].card)
     devices = topologies.get_topology_desc("h100", "cuda", topology="1x1x8", target_config=card).devices
     step, arguments = llama.training(llama.Config(layers=2), jax.sharding.Mesh(np.array(devices), ("fsdp",)))
     text = step.lower(*arguments).compile({"xla_gpu_autotune_level": 0}).as_text()

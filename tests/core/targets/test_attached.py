@@ -22,11 +22,11 @@ def test_the_programs_own_devices_are_taken_in_its_order():
 
 def test_a_device_that_does_not_open_comes_with_the_reason():
     with pytest.raises(CompileError, match=r"no such device opens here.*JAX says: .*rocm"):
-        Attached("rocm").devices(1, 0)
+        Attached("auto", "rocm").devices(1, 0)
 
 
 def test_a_real_gpu_does_not_claim_to_be_exactly_what_jit_runs():
-    assert "may pick others" in Attached("cuda").caveat
+    assert "may pick others" in Attached("auto", "cuda").caveat
 
 
 def test_a_kernel_that_names_no_op_is_reported_as_such():

@@ -28,6 +28,7 @@ export function answered(store: Store, memo: Memo, { name, button, isCounted, is
   return {
     name,
     isNotable,
+    isOffered: () => store.view.panels.includes(name) || store.failure?.panel === name,
     draw: () => memo.draw(question(), store.measured === name ? "" : button, draw),
     gutter: () => memo.known(question())?.gutter ?? undefined,
     count() {

@@ -35,7 +35,8 @@ export class Panels {
   }
 
   draw(): void {
-    const open = this.panels.find((panel) => panel.name === this.store.panel) ?? this.panels[0];
+    const offered = this.panels.filter((panel) => panel.isOffered?.() ?? true);
+    const open = offered.find((panel) => panel.name === this.store.panel) ?? this.panels[0];
     const content = open.draw().filter(Boolean);
     const gutter = open.gutter?.();
     this.source.element.hidden = open !== this.panels[0] && !gutter;
@@ -46,7 +47,7 @@ export class Panels {
     if (!isSame) refill(this.body, ...content);
     if (gutter && gutter !== this.offered) this.store.showGutter(gutter);
     this.offered = gutter;
-    refill(this.tabs, ...this.panels.map((panel) => this.tab(panel, panel === open)));
+    refill(this.tabs, ...offered.map((panel) => this.tab(panel, panel === open)));
   }
 
   private tab(panel: Panel, isOpen: boolean): HTMLElement {

@@ -5,6 +5,8 @@ import type { Gutter } from "../protocol";
 
 export interface Panel {
   readonly name: string;
+  /** Whether the run in view can answer it. Without this, any can. */
+  isOffered?(): boolean;
   /** Its content, while it is open. */
   draw(): Child[];
   /** Figures for beside the source and the IR, once it has its content. */

@@ -97,6 +97,7 @@ export function view(more: Partial<View> = {}): View {
   const facts = { runsPasses: false, isDraft: false, isSmall: false, failure: null, versions: {} };
   const lists = {
     pipeline: [],
+    panels: [],
     warnings: [],
     docs: [doc("text")],
     diffs: [],

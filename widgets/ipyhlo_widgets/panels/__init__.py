@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError
-from ipyhlo.programs.program import Program
 from ipyhlo_widgets.panels import blame, collectives, cost, findings, memory, nan, reduce, shardings, time
 from ipyhlo_widgets.panels.panel import Panel
 from ipyhlo_widgets.protocol import Content, GetPanel
@@ -22,8 +22,14 @@ PANELS = (
 )
 
 
-def offered(program: Program, is_live: bool) -> list[Panel]:
-    return [panel for panel in PANELS if panel.applies_to(program) and (is_live or not panel.button)]
+def offered(compilation: Compilation) -> list[Panel]:
+    def can_answer(panel: Panel) -> bool:
+        try:
+            return not panel.obstacle(compilation)
+        except Exception:  # it does not lower, which the stablehlo stage reports
+            return False
+
+    return list(filter(can_answer, PANELS))
 
 
 def content(session: Session, question: GetPanel) -> Content:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.blame.blame import Blame, blame
+from ipyhlo.analysis.blame.blame import Blame, blame, obstacle
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, remedy
 from ipyhlo_widgets.protocol import Block, Card, Content, GetPanel, Piece, Verbatim
@@ -19,4 +19,4 @@ def _content(compilation: Compilation, question: GetPanel) -> Content:
     return Content(blocks(found, found.summary))
 
 
-PANEL = Panel("Blame", _content, "Why does jit differ from eager?", applies_to=lambda it: not it.is_read_only)
+PANEL = Panel("Blame", _content, "Why does jit differ from eager?", obstacle=obstacle)

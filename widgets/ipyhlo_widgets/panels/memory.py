@@ -6,6 +6,7 @@ from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.memory.peak_memory import Memory, Moment
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
+from ipyhlo.programs.capabilities import Has
 from ipyhlo_widgets import places
 from ipyhlo_widgets.panels import figures
 from ipyhlo_widgets.panels.panel import Panel, source_line
@@ -35,4 +36,4 @@ def _chart(found: Memory) -> Chart:
     )
 
 
-PANEL = Panel("Memory", _content)
+PANEL = Panel("Memory", _content, obstacle=lambda it: it.program.refusal("memory()", Has.STEPS))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ipyhlo.analysis.nan.first_nan import first_nan
+from ipyhlo.analysis.nan.first_nan import first_nan, obstacle
 from ipyhlo.compilation import Compilation
-from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo_widgets.panels import blame
 from ipyhlo_widgets.panels.panel import Panel, line_of
 from ipyhlo_widgets.protocol import Card, Content, GetPanel, Note, Piece
@@ -22,4 +21,4 @@ def _content(compilation: Compilation, question: GetPanel) -> Content:
     return Content([Card(found.summary, pieces)])
 
 
-PANEL = Panel("NaN", _content, "Where does the NaN come from?", applies_to=lambda it: isinstance(it, TracedProgram))
+PANEL = Panel("NaN", _content, "Where does the NaN come from?", obstacle=obstacle)

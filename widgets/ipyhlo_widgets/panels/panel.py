@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
 from ipyhlo.options.spelling import spelling, spelt_out
-from ipyhlo.programs.program import Program
 from ipyhlo.steps.step import Step
 from ipyhlo_widgets import places
 from ipyhlo_widgets.protocol import (
@@ -38,7 +37,7 @@ class Panel:
     button: str = ""  # one that runs the program waits for this to be pressed, and is in no report
     is_counted: bool = False
     is_notable: bool = False
-    applies_to: Callable[[Program], bool] = lambda _: True
+    obstacle: Callable[[Compilation], str] = lambda _: ""  # why it cannot be answered, and so is not offered
 
     @property
     def tab(self) -> PanelTab:

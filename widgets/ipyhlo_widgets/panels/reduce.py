@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ipyhlo import activity
 from ipyhlo.analysis.reducing.bug_report import bug_report
-from ipyhlo.analysis.reducing.reduction import reduce
+from ipyhlo.analysis.reducing.reduction import obstacle, reduce
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels.panel import Panel, line_of
 from ipyhlo_widgets.protocol import Card, Content, GetPanel, Verbatim
@@ -25,6 +25,4 @@ def _content(compilation: Compilation, question: GetPanel) -> Content:
         )
 
 
-PANEL = Panel(
-    "Reduce", _content, "Cut it down to its failure or wrong result", applies_to=lambda it: not it.is_read_only
-)
+PANEL = Panel("Reduce", _content, "Cut it down to its failure or wrong result", obstacle=obstacle)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ipyhlo import execution
 from ipyhlo.analysis.time import profile
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets.panels import figures
@@ -25,4 +26,8 @@ def trace(session: Session, question: GetTrace) -> Trace:
     return Trace(profile.without_running(session.compilation(question.options)).to_perfetto().decode())
 
 
-PANEL = Panel("Time", _content)
+def _obstacle(compilation: Compilation) -> str:
+    return "" if compilation.target.device.peaks else execution.obstacle(compilation)
+
+
+PANEL = Panel("Time", _content, obstacle=_obstacle)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.values import Value
 
 
 class Names:
     def __init__(self, compilation: Compilation, flow: Flow) -> None:
         self._flow, self._program = flow, compilation.program
-        inputs = () if self._program.is_read_only else compilation.lowering.inputs
+        inputs = compilation.lowering.inputs if Has.MODULE in self._program.has else ()
         # JAX passes a token first for each ordered effect, such as that of a print.
         self._inputs = dict(zip(sorted(flow.parameters(flow.listing.entry), reverse=True), reversed(inputs)))
         self._arguments = set(self._program.parameters)

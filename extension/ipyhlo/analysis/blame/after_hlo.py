@@ -52,8 +52,8 @@ def _part_of_fastmath(board: Switchboard, undoing: dict[str, Any]) -> Iterator[s
 def of_code_generation(board: Switchboard, beside: Off) -> Setting | None:
     target = board.compilation.target
     candidates = [
-        (target.fewer_libraries, "which keeps XLA from handing ops to a library that adds in another order"),
-        (target.quick_flags, "which keeps LLVM from merging and reordering arithmetic"),
+        (target.backend.fewer_libraries, "which keeps XLA from handing ops to a library that adds in another order"),
+        (target.backend.quick, "which keeps LLVM from merging and reordering arithmetic"),
     ]
     for flags, effect in candidates:
         if flags and (changes := _restoring(board, dict(flags), beside)):

@@ -28,7 +28,7 @@ from ipyhlo.delta_debugging import fewest
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source
 from ipyhlo.options.exclusions import Exclusion
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node
 from ipyhlo.steps.step import Step
@@ -82,16 +82,21 @@ class Blame(Answer):
         return Table(["Run", "Op"], rows)
 
 
+def obstacle(compilation: Compilation) -> str:
+    return execution.obstacle(compilation, may_make_up=True)
+
+
 def blame(compilation: Compilation, arguments: Sequence[Any] = ()) -> Blame:
     """Without Python, the reference is a compile with the fewest passes, on the `arguments` or on made-up ones."""
+    compilation.program.require("blame()", Has.MODULE)
     activity.report("Running the compiled program")
-    if compilation.is_stored and not compilation.program.is_read_only:  # its steps are another compiler's
+    if compilation.is_stored:  # its steps are another compiler's
         compilation = compilation.with_options(compilation.options)
     inputs, remark = execution.inputs_for_trials(compilation, arguments)
     compilation.final(HLO)
     ran = execution.execute(compilation, inputs)
     rounding = noise.rounding_of(compilation, inputs, trials.runner(compilation, ran.seconds), ran.outputs)
-    eager = Eager(compilation) if isinstance(compilation.program, TracedProgram) else None
+    eager = Eager(compilation) if Has.FUNCTION in compilation.program.has else None
     if eager and not eager.is_exact:
         remark = "The code no longer gives this trace, so JAX's own small jits, such as jnp.mean, were taken apart."
     reference = (

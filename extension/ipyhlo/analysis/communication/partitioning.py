@@ -13,6 +13,7 @@ from ipyhlo.ir.hlo import forms, hlo_types, sharding
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 from ipyhlo.ir.hlo.sharding import Groups, Mesh, Split
 from ipyhlo.ir.model import Source
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 
 # These give the same numbers in another shape, type or place. The value is that operand's.
@@ -41,7 +42,7 @@ class Partitioning:
         self.header = forms.header(text)
         self.replicas, self.partitions = forms.devices(text)
         self.step = next((step for step in result.steps if step.name == "spmd-partitioning" and step.changed), None)
-        lowering = None if compilation.program.is_read_only else compilation.lowering
+        lowering = compilation.lowering if Has.MODULE in compilation.program.has else None
         named = [*sharding.meshes(text), *map(Mesh.of, lowering.meshes if lowering else ())]
         self.meshes = tuple(mesh for mesh in dict.fromkeys(named) if len(mesh.devices) == self.partitions)
         self._ids = lowering.device_ids if lowering else ()

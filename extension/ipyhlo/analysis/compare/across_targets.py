@@ -34,7 +34,7 @@ def _facts(compilation: Compilation) -> tuple[str, str, str, str]:
     calls = Counter(filter(None, map(library_of, ops)))
     fusions = [op for op in ops if op.name in ("fusion", "fusion-start") and not library_of(op)]
     by_triton = sum(map(attributes.is_tritons, fusions))
-    peak, limit = peak_memory.peak_bytes(compilation), compilation.target.limit_bytes
+    peak, limit = peak_memory.peak_bytes(compilation), compilation.target.device.limit_bytes
     moved: Counter[str] = Counter()
     found = collectives(compilation)
     for each in found:

@@ -28,7 +28,7 @@ from ipyhlo.ir import mlir
 from ipyhlo.ir.diff.diff import Diff
 from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import Options
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.values import have_same_bytes
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
@@ -161,7 +161,7 @@ class Comparison:
     @property
     def _is_from_elsewhere(self) -> bool:
         """Whether one of them is a dump folder, or HLO as it is. It then has no call, no options and no lowering."""
-        return any(c.program.is_read_only for c in self._pair)
+        return any(Has.MODULE not in c.program.has for c in self._pair)
 
     @property
     def _types(self) -> list[list[tuple[str, bool]]]:
@@ -320,8 +320,6 @@ class Comparison:
     def _expansions(self) -> Iterator[str]:
         """Primitives that only one side has, and that JAX itself lowers to many ops."""
         for at, compilation in enumerate(self._pair if self._has(JAXPR) else ()):
-            if not isinstance(compilation.program, TracedProgram):
-                continue
             equations = {e.primitive.name: e for e in compilation.program.equations}
             for name in [name for name, numbers in self.op_counts(JAXPR.name).items() if not numbers[1 - at]][:8]:
                 if name in equations and (ops := _ops_when_lowered(equations[name])) >= _MANY_OPS:

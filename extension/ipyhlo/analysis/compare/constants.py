@@ -76,8 +76,7 @@ def in_module(a: Listing, b: Listing) -> Iterator[str]:
 def in_executable(a: Compilation, b: Compilation) -> Iterator[str]:
     """For two runs whose final HLO reads the same. This compiles each again."""
     final = a.final(HLO)
-    is_from_elsewhere = any(c.program.is_read_only or c.is_stored for c in (a, b))
-    if ELIDED not in final.abridged or is_from_elsewhere or job_of(a) == job_of(b):
+    if ELIDED not in final.abridged or not (a.compiles_here and b.compiles_here) or job_of(a) == job_of(b):
         return
     first, second = (jobs.lane(job_of(c)).call(c.options.limits, compiler.large_constants, job_of(c)) for c in (a, b))
     listing, shared = final.listing, set(second)

@@ -10,8 +10,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.diff import Diff
 from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
-from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
-from ipyhlo.programs.dumps.replay import ALL_PASSES
+from ipyhlo.programs.dumps.replay import ALL_PASSES, NOT_DUMPED
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
 from ipyhlo.steps.snapshot import Snapshot
@@ -79,16 +78,10 @@ def sentences(a: Compilation, b: Compilation, first_unshared_pass: Callable[[Sta
 
 def _flags(a: Compilation, b: Compilation) -> Iterator[str]:
     """XLA writes those that are not its defaults, where it writes any."""
-    if (
-        isinstance(a.program, DumpedProgram)
-        and isinstance(b.program, DumpedProgram)
-        and a.program.flags
-        and b.program.flags
-    ):
-        ours, theirs = a.program.flags, b.program.flags
-        names = [name for name in sorted({*ours, *theirs}) if not name.startswith(_OF_THE_PROCESS)]
-        for name in [name for name in names if ours.get(name) != theirs.get(name)][:5]:
-            yield f"{name} is {ours.get(name, 'the default')} in a and {theirs.get(name, 'the default')} in b."
+    ours, theirs = a.program.xla_flags, b.program.xla_flags
+    names = [name for name in sorted({*ours, *theirs}) if ours and theirs and not name.startswith(_OF_THE_PROCESS)]
+    for name in [name for name in names if ours.get(name) != theirs.get(name)][:5]:
+        yield f"{name} is {ours.get(name, 'the default')} in a and {theirs.get(name, 'the default')} in b."
 
 
 def _parameters(a: Compilation, b: Compilation) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ipyhlo.analysis.findings.gains import Change
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import OptionError
 from ipyhlo.options.spelling import spelt_out
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 
 MOST_OPS = 20_000  # that XLA receives; a trial costs a compile
@@ -19,8 +20,8 @@ MOST_OPS = 20_000  # that XLA receives; a trial costs a compile
 
 def obstacle(compilation: Compilation) -> str:
     """Why no remedy can be tried, or ""."""
-    if compilation.program.is_read_only:
-        return "it was compiled elsewhere, and is read-only."
+    if refusal := compilation.program.refusal("trying one", Has.MODULE):
+        return refusal
     if compilation.is_stored:
         return "its steps were stored, and a compile here may not be like them. run.with_options() makes one."
     if not trials.trial(compilation).options.isolate:

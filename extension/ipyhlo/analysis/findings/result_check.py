@@ -89,10 +89,8 @@ def _check(compilation: Compilation, asked: bool) -> ResultCheck:
 
 def _obstacle(compilation: Compilation) -> str:
     lowering = compilation.lowering
-    try:
-        execution.arrays(compilation)
-    except execution.Unrunnable as error:
-        return error.reason
+    if why_not := execution.obstacle(compilation):
+        return why_not
     if lowering.unrunnable:
         return "it has host callbacks, and the check runs no such program."
     if lowering.plugins.unportable or (not compilation.options.isolate and lowering.platform != "cpu"):

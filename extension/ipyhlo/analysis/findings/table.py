@@ -22,6 +22,7 @@ from ipyhlo.analysis.findings.rules import (
     xla_warnings,
 )
 from ipyhlo.compilation import Compilation
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 
 __all__ = ["Finding", "Findings", "findings", "untried"]
@@ -43,10 +44,10 @@ RULES: tuple[Callable[[Compilation], Iterator[Finding | Proposal]], ...] = (
 
 
 def findings(compilation: Compilation, check_at_any_cost: bool = False) -> Findings:
-    if compilation.program.is_read_only and (failure := compilation.stage(HLO).failure):
+    if Has.MODULE not in compilation.program.has and (failure := compilation.stage(HLO).failure):
         return Findings([], f"Nothing was checked. {failure.message}")
     found, unchecked = _by_the_rules(compilation), []
-    if compilation.program.origin == "hlo as it is":
+    if Has.STEPS not in compilation.program.has:
         unchecked.append("What takes XLA's input, its passes or its buffers was not checked.")
     check = changed_result.check(compilation, check_at_any_cost)
     if check.verdict == "not checked":

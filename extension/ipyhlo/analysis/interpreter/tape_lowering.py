@@ -7,6 +7,7 @@ the kernel with it.
 from __future__ import annotations
 
 import collections
+import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.jax_private import config, jaxprs
 from ipyhlo.options.table import Options
 from ipyhlo.programs import statics
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value
 from ipyhlo.steps.cache import Cache
@@ -171,13 +173,9 @@ class Tape:
 def traced_program(compilation: Compilation, question: str) -> TracedProgram:
     """Raises CompileError unless it can be evaluated op by op. Host callbacks are no obstacle yet."""
     program = compilation.program
-    if not isinstance(program, TracedProgram):
-        raise CompileError(
-            f"{question} needs the jaxpr of a call that was traced here, and {program.name} has none. "
-            "Trace the call, as in code_xla(f)(x)."
-        )
+    program.require(question, Has.FUNCTION)
     execution.arrays(compilation, despite_callbacks=True)
-    return program
+    return typing.cast(TracedProgram, program)
 
 
 def source_of(equations: Sequence[Any]) -> Source | None:

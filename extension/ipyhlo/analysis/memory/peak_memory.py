@@ -26,6 +26,7 @@ from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.liveness import Life, Lifetimes
 from ipyhlo.ir.model import Source
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 
 _MOST_MOMENTS = 300
@@ -190,10 +191,7 @@ def _memory(compilation: Compilation) -> Memory:
     everything = allocations(compilation)
     if everything is None and (failure := compilation.stage(HLO).failure):
         raise CompileError(f"XLA did not get as far as placing the buffers. {failure}")
-    if everything is None and compilation.program.origin == "hlo as it is":
-        raise CompileError(
-            "HLO text does not say where its buffers lie. Open the dump folder, or the HLO from before optimization."
-        )
+    compilation.program.require("memory()", Has.STEPS)
     if everything is None:
         raise CompileError(
             f"{compilation.program.title} has no file *{buffer_assignment.FILE_ENDING}, "
@@ -202,7 +200,7 @@ def _memory(compilation: Compilation) -> Memory:
         )
     flow = Flow(compilation.final(HLO).listing)
     lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
-    if compilation.program.is_read_only and not _is_whole(flow, lifetimes):
+    if Has.MODULE not in compilation.program.has and not _is_whole(flow, lifetimes):
         raise CompileError(
             f"The *{buffer_assignment.FILE_ENDING} of {compilation.program.title} is cut short, "
             "or is of another program. "
@@ -230,13 +228,13 @@ def _memory(compilation: Compilation) -> Memory:
     moments = ((int(in_use[time]), lifetimes.schedule[time]) for time in times)
     return Memory(
         peak,
-        compilation.target.capacity_bytes,
+        compilation.target.device.capacity_bytes,
         tuple(buffers),
         peak - total(buffers),
         sum(max(buffer.bytes - hlo_types.size_in_bytes(buffer.type), 0) for buffer in buffers),
         sum(allocation.bytes for allocation in everything) - peak,
         tuple(Moment(amount, flow.ops[at].label, lineage.made_at(at)) for amount, at in moments),
-        compilation.target.limit_bytes,
+        compilation.target.device.limit_bytes,
     )
 
 

@@ -21,6 +21,7 @@ from ipyhlo.analysis.nan.taint_propagation import Extent, Found, Origin
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
 from ipyhlo.jax_private import jaxprs
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value, type_text
 
@@ -56,8 +57,13 @@ class FirstNan(Answer):
     blame: Blame | None = None
 
 
+def obstacle(compilation: Compilation) -> str:
+    refusal = compilation.program.refusal("first_nan()", Has.FUNCTION)
+    return refusal or execution.obstacle(compilation, despite_callbacks=True)
+
+
 def first_nan(compilation: Compilation) -> FirstNan | None:
-    program = tape_lowering.traced_program(compilation, "first_nan")
+    program = tape_lowering.traced_program(compilation, "first_nan()")
     compiled = None
     activity.report("Running the compiled program")
     with contextlib.suppress(execution.Unrunnable):  # it reaches a host callback

@@ -21,7 +21,7 @@ from ipyhlo.errors import Cancelled, CompileError, OptionError
 from ipyhlo.ir.model import Source
 from ipyhlo.options.table import TABLE, Options
 from ipyhlo.programs import reproducer
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO, NONALLOCATING
 from ipyhlo.stages.stablehlo import STABLEHLO
@@ -80,6 +80,16 @@ class _Deadline(activity.Watcher):
         self._outer.check(message)
 
 
+def obstacle(compilation: Compilation) -> str:
+    """What stands in the way of a reduction with no test of the user's, as far as that is known yet. Or ""."""
+    if refusal := compilation.program.refusal("reduce()", Has.MODULE):
+        return refusal
+    if not (failure := compilation.failure):
+        return execution.obstacle(compilation, may_make_up=True)
+    has_a_module = compilation.stage(STABLEHLO).initial is not None
+    return "" if has_a_module and failure.pass_name != NONALLOCATING else "no pass fails on a module."
+
+
 def reduce(
     compilation: Compilation,
     keep: Callable[[Compilation], object] | None = None,
@@ -114,8 +124,7 @@ def reduce(
 def _start(
     compilation: Compilation, keep: Callable[[Compilation], object] | None, arguments: Sequence[Any]
 ) -> tuple[Case, Fault]:
-    if compilation.program.is_read_only:
-        raise CompileError(f"{compilation.program.read_only}. Open the HLO from before optimization, and reduce that.")
+    compilation.program.require("reduce()", Has.MODULE)
     if not compilation.stage(STABLEHLO).initial:
         raise CompileError(f"There is no module to reduce. {compilation.failure}")
     try:
@@ -143,7 +152,7 @@ def _start(
         raise CompileError(
             f"No pass fails, and the result cannot be checked. Pass keep= to say what to keep. {error}"
         ) from None
-    is_traced = isinstance(compilation.program, TracedProgram)
+    is_traced = Has.FUNCTION in compilation.program.has
     return case, faults.of_result(compilation if is_traced else case.compilation(is_trial=True))
 
 

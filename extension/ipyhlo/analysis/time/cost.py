@@ -10,6 +10,7 @@ from ipyhlo.ir.hlo import forms
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.mlir.reading import hlo_reading
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.result import Cost
 from ipyhlo.worker import client
@@ -38,7 +39,7 @@ def _with_work(compilation: Compilation, given: Cost) -> Cost:
 def _with_totals(compilation: Compilation) -> Cost:
     """On CPU, XLA's count of FLOPs lacks only the later iterations. On a GPU it misses or misreads libraries' calls."""
     final, given = compilation.final(HLO), compilation.stage(HLO).cost
-    if compilation.program.is_read_only and not compilation.is_stored:
+    if Has.MODULE not in compilation.program.has and not compilation.is_stored:
         given = _with_work(compilation, given)
     xlas = given.flops if compilation.target == targets.CPU else None
     if xlas is not None and _MISCOUNTED.isdisjoint(final.op_counts):

@@ -62,7 +62,7 @@ class Counting:
         options = dataclasses.replace(
             compilation.options,
             excluded_passes=(*compilation.options.excluded_passes, *without),
-            xla_flags=(*compilation.options.xla_flags, *compilation.target.tracing_flags.items()),
+            xla_flags=(*compilation.options.xla_flags, *compilation.target.backend.tracing.items()),
         )
         self._job = jobs.make(dataclasses.replace(lowering, settings=settings), options, module)
         text = execution.in_worker(compilation, profiling.final_hlo, job=self._job)

@@ -142,7 +142,7 @@ class _Profiler:
     def _whole(self) -> Measurement:
         compilation, flow, holders = self._compilation, self._flow, holders_of(self._flow)
         job = job_of(compilation)
-        if flags := compilation.target.tracing_flags:
+        if flags := compilation.target.backend.tracing:
             options = dataclasses.replace(
                 compilation.options, xla_flags=(*compilation.options.xla_flags, *flags.items())
             )

@@ -26,6 +26,7 @@ from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.profiling import Event
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.targets.peaks import Peaks
@@ -171,10 +172,8 @@ def without_running(compilation: Compilation) -> Profile:
 def obstacle(compilation: Compilation) -> str:
     """Why it cannot be measured, or ""."""
     final = compilation.final(HLO)
-    try:
-        execution.arrays(compilation)
-    except execution.Unrunnable as error:
-        return error.reason
+    if why_not := execution.obstacle(compilation):
+        return why_not
     if compilation.lowering.unrunnable and _always_calls_back(Flow(final.listing)):
         return compilation.lowering.unrunnable
     if compilation.target == targets.CPU:
@@ -212,14 +211,17 @@ def estimate(compilation: Compilation, why: str = "") -> Profile:
 
 
 def _peaks(compilation: Compilation) -> Peaks:
-    target = compilation.target
-    if target.peaks and compilation.program.origin == "hlo as it is" and target == targets.CPU:
-        return dataclasses.replace(target.peaks, device=f"{target.peaks.device}, since the text names no device")
-    if target.peaks:
-        return target.peaks
+    target, is_bare_text = compilation.target, Has.STEPS not in compilation.program.has
+    if peaks := target.device.peaks:
+        is_guessed = is_bare_text and target == targets.CPU
+        return (
+            dataclasses.replace(peaks, device=f"{peaks.device}, since the text names no device")
+            if is_guessed
+            else peaks
+        )
     if target.platform == "tpu":
         raise CompileError("This HLO is a TPU's, and ipyhlo has no peak figures for one. Use XProf on the device.")
-    if compilation.program.origin == "hlo as it is":
+    if is_bare_text:
         raise CompileError(
             "No time can be estimated: this HLO is a GPU's, and does not say which. Open its dump folder, where XLA "
             "describes the card."

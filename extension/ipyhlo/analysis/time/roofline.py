@@ -85,7 +85,7 @@ class Timer:
     def __init__(self, compilation: Compilation, flow: Flow) -> None:
         self._lineage, self._merged = Lineage(compilation, flow), Merged(compilation, flow)
         self._flow, self._meter = flow, Meter(flow)
-        self._peaks = compilation.target.peaks
+        self._peaks = compilation.target.device.peaks
 
     def estimated(self, at: int) -> OpTime:
         """What is unknown, such as the length of a loop, counts as once."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ipyhlo import activity, targets
@@ -12,20 +13,26 @@ from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.ir import device_counts
 from ipyhlo.ir.hlo import buffer_assignment, forms, hlo_types, parser
 from ipyhlo.mlir.reading import hlo_reading
+from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
-from ipyhlo.programs.dumps import dump_files
-from ipyhlo.programs.dumps.dump_files import Module
-from ipyhlo.programs.program import Program, ReadOnly
+from ipyhlo.programs.capabilities import Has
+from ipyhlo.programs.dumps import dump_files, replay
+from ipyhlo.programs.dumps.dump_files import Dump, Module
+from ipyhlo.programs.dumps.replay import ALL_PASSES, NOT_DUMPED
+from ipyhlo.programs.dumps.step_builder import StepBuilder
+from ipyhlo.programs.program import Program
 from ipyhlo.programs.supplied import wrappings
 from ipyhlo.steps.blob import Blob
 from ipyhlo.steps.cache import Cache
-from ipyhlo.targets.described import described, gpu_of
+from ipyhlo.steps.node import PassId
+from ipyhlo.steps.result import Cost, Failure, StageResult
+from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.targets import cards
 from ipyhlo.targets.target import Target
 from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
-NOT_DUMPED = "(passes not dumped)"
 _EVERY_PASS = "--xla_dump_hlo_pass_re=.*"
 
 
@@ -91,11 +98,12 @@ def _stamp(file: Path) -> tuple[int, int] | None:
         return None
 
 
-class DumpedProgram(ReadOnly):
+class DumpedProgram(Program):
     """It holds the module's HLO, so the folder may change afterwards."""
 
     def __init__(self, folder: Folder, module: Module, options: Options) -> None:
-        super().__init__(folder.path.name, may_lack_constants=True, origin="dump folder")
+        super().__init__(folder.path.name, stage=XLA, has=Has.STEPS, kind="a dump folder, and read-only")
+        self.may_lack_constants = self.says_its_notes = True
         self.folder, self.dumped = folder, module
         self.chooser, self.modules, self.module = folder.program, folder.labels, module.label
         limits.check_file_size(module.label, module.size, options)
@@ -113,8 +121,8 @@ class DumpedProgram(ReadOnly):
             limits.check_ops(sum(parser.count_ops(largest.skeleton).values()), options)
         assigned = self._contents(buffer_assignment.FILE_ENDING)
         self.buffers = Blob.of(assigned) if module.ending(buffer_assignment.FILE_ENDING) else None
-        self.flags = dict(re.findall(r"^(xla_\w+): (.*)$", self._contents(".debug_options"), re.MULTILINE))
-        matched = self.flags.get("xla_dump_hlo_pass_re")
+        self.xla_flags = dict(re.findall(r"^(xla_\w+): (.*)$", self._contents(".debug_options"), re.MULTILINE))
+        matched = self.xla_flags.get("xla_dump_hlo_pass_re")
         self.shows_every_change = matched in ('".*"', '".+"') or (not matched and module.shows_every_change)
         self._target = self._described_target()
         self.notes += self._what_is_missing(options)
@@ -125,6 +133,46 @@ class DumpedProgram(ReadOnly):
 
     def target(self, options: Options) -> Target:
         return self._target
+
+    def given_steps(self) -> StageResult:
+        module, steps = self.dumped, StepBuilder()
+        texts = {file: Snapshot("hlo", text) for file, text in self.texts.items()}
+        dumps = [dump for dump in self.dumps if dump.file in texts]
+        if texts and module.result != next(iter(texts)):
+            steps.dump(next(iter(texts.values())), "", False, 0.0)
+            replay.steps_of(dumps, steps, texts.__getitem__, lambda _: 0.0, self._unaccounted(dumps))
+        if module.result is None or module.result not in texts:
+            result = steps.result
+            if not result.initial and self.fragment:
+                result = StageResult(Snapshot("hlo", self.fragment))
+            failure = Failure("reading the dumps", self.why_unfinished, site="output")
+            return result.ending_in(failure, PassId(XLA, "(the rest is missing)"))
+        if not steps.initial:
+            result = StageResult(final=texts[module.result])
+        else:
+            is_seen_to_the_end = bool(dumps) and self.shows_every_change and dumps[-1] == self.dumps[-1]
+            last = "(executable)" if is_seen_to_the_end else NOT_DUMPED if dumps else ALL_PASSES
+            result = steps.finish(texts[module.result], last)
+        cost = (
+            replay.memory_figures(buffer_assignment.parse(self.buffers.text))
+            if self.buffers and self.buffers.size
+            else Cost()
+        )
+        return dataclasses.replace(result, buffers=self.buffers, cost=cost)
+
+    def _unaccounted(self, dumps: list[Dump]) -> set[Dump]:
+        """Those before which a pass may have run and left no dump."""
+        found, lost = set(), self.lost
+        for earlier, dump in zip([None, *dumps], dumps):
+            has_gap = any(number in lost for number in range(earlier.number if earlier else 0, dump.number))
+            follows = earlier is not None and (earlier.pipeline, earlier.before) == (dump.pipeline, dump.after)
+            is_the_start = earlier is None and self.dumped.input not in self.texts
+            if has_gap or is_the_start or not (self.shows_every_change or follows):
+                found.add(dump)
+        return found
+
+    def dumped_files(self) -> Sequence[Path]:
+        return self.folder.unchanged(self.dumped)
 
     @property
     def lost(self) -> set[int]:
@@ -165,9 +213,8 @@ class DumpedProgram(ReadOnly):
     def _described_target(self) -> Target:
         names = [file.name for file in self.dumped.files]
         if any(name.endswith(".ptx") or "gpu_after_optimizations" in name for name in names):
-            return gpu_of(self._contents("gpu_target_config.pbtxt"))
-        platform = forms.platform(list(self.texts.values())[-1].abridged) if self.texts else ""
-        return described(platform) if platform else targets.CPU
+            return targets.recorded("cuda", cards.device_described(self._contents("gpu_target_config.pbtxt")))
+        return targets.recorded(forms.platform(list(self.texts.values())[-1].abridged) if self.texts else "")
 
     def _what_is_missing(self, options: Options) -> Iterator[str]:
         module = self.dumped

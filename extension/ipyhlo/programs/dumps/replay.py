@@ -2,63 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from ipyhlo.ir.hlo import buffer_assignment
-from ipyhlo.options.exclusions import XLA
 from ipyhlo.programs.dumps.dump_files import END, START, Dump, Module
-from ipyhlo.programs.dumps.dump_folder import NOT_DUMPED, DumpedProgram
 from ipyhlo.programs.dumps.step_builder import StepBuilder
-from ipyhlo.steps.node import PassId
-from ipyhlo.steps.result import Cost, Failure, StageResult
+from ipyhlo.steps.result import Cost
 from ipyhlo.steps.snapshot import Snapshot
 
-ALL_PASSES = "(all passes)"
+NOT_DUMPED, ALL_PASSES = "(passes not dumped)", "(all passes)"
 
 
-def read(program: DumpedProgram) -> StageResult:
-    """A module of the user's own folder."""
-    module, steps = program.dumped, StepBuilder()
-    texts = {file: Snapshot("hlo", text) for file, text in program.texts.items()}
-    dumps = [dump for dump in program.dumps if dump.file in texts]
-    if texts and module.result != next(iter(texts)):
-        steps.dump(next(iter(texts.values())), "", False, 0.0)
-        _replay(dumps, steps, texts.__getitem__, lambda _: 0.0, _unaccounted(program, dumps))
-    if module.result is None or module.result not in texts:
-        result = steps.result
-        if not result.initial and program.fragment:
-            result = StageResult(Snapshot("hlo", program.fragment))
-        failure = Failure("reading the dumps", program.why_unfinished, site="output")
-        return result.ending_in(failure, PassId(XLA, "(the rest is missing)"))
-    if not steps.initial:
-        result = StageResult(final=texts[module.result])
-    else:
-        is_seen_to_the_end = bool(dumps) and program.shows_every_change and dumps[-1] == program.dumps[-1]
-        last = "(executable)" if is_seen_to_the_end else NOT_DUMPED if dumps else ALL_PASSES
-        result = steps.finish(texts[module.result], last)
-    cost = (
-        _memory_figures(buffer_assignment.parse(program.buffers.text))
-        if program.buffers and program.buffers.size
-        else Cost()
-    )
-    return dataclasses.replace(result, buffers=program.buffers, cost=cost)
-
-
-def _unaccounted(program: DumpedProgram, dumps: list[Dump]) -> set[Dump]:
-    """Those before which a pass may have run and left no dump."""
-    found, lost = set(), program.lost
-    for earlier, dump in zip([None, *dumps], dumps):
-        has_gap = any(number in lost for number in range(earlier.number if earlier else 0, dump.number))
-        follows = earlier is not None and (earlier.pipeline, earlier.before) == (dump.pipeline, dump.after)
-        is_the_start = earlier is None and program.dumped.input not in program.texts
-        if has_gap or is_the_start or not (program.shows_every_change or follows):
-            found.add(dump)
-    return found
-
-
-def _memory_figures(allocations: list[buffer_assignment.Allocation]) -> Cost:
+def memory_figures(allocations: list[buffer_assignment.Allocation]) -> Cost:
     """As XLA's CompiledMemoryStats sums them."""
 
     def total(counts: Callable[[buffer_assignment.Allocation], bool]) -> int:
@@ -72,17 +28,17 @@ def _memory_figures(allocations: list[buffer_assignment.Allocation]) -> Cost:
     )
 
 
-def replay(module: Module, steps: StepBuilder, snapshot: Callable[[bytes], Snapshot]) -> str | None:
+def of_a_compile(module: Module, steps: StepBuilder, snapshot: Callable[[bytes], Snapshot]) -> str | None:
     """A compile of our own, with a dump after every pass. Returns the pass that was due after the last."""
     dumps = module.dumps
     if (first := module.input or (dumps[0].file if dumps else None)) is None:
         return None
     steps.dump(snapshot(first.read_bytes()), "", False, first.stat().st_mtime)
-    _replay(dumps, steps, lambda file: snapshot(file.read_bytes()), lambda file: (file or first).stat().st_mtime)
+    steps_of(dumps, steps, lambda file: snapshot(file.read_bytes()), lambda file: (file or first).stat().st_mtime)
     return dumps[-1].before if dumps and dumps[-1].before != END else None
 
 
-def _replay(
+def steps_of(
     dumps: Sequence[Dump],
     steps: StepBuilder,
     text_of: Callable[[Path], Snapshot],

@@ -17,12 +17,13 @@ from ipyhlo.options.exclusions import XLA
 from ipyhlo.options.limits import Limits
 from ipyhlo.options.table import Options, effect_of
 from ipyhlo.programs import limits
-from ipyhlo.programs.program import Program, ReadOnly
+from ipyhlo.programs.capabilities import NOTHING
+from ipyhlo.programs.program import Program
 from ipyhlo.programs.supplied import module, own_lines
 from ipyhlo.programs.supplied.module import PASTED, SuppliedProgram
 from ipyhlo.steps.blob import Blob
+from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.targets.described import described
 from ipyhlo.targets.target import Target
 from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
@@ -38,10 +39,10 @@ def asking_for_a_compile(options: Options) -> list[str]:
     return [name for name in options.differences(Options()) if effect_of(name) != "none"]
 
 
-class HloAsItIs(ReadOnly):
+class HloAsItIs(Program):
     def __init__(self, name: str, text: HloText, reason: str) -> None:
-        super().__init__(name, may_lack_constants=text.is_elided, origin="hlo as it is")
-        self.source, self.final = text, text.snapshot
+        super().__init__(name, stage=XLA, has=NOTHING, kind="HLO as it is, and read-only", says_its_notes=True)
+        self._text, self._final, self.may_lack_constants = text, text.snapshot, text.is_elided
         self.notes += [f"It {reason.rstrip('.')}, so it is shown as it is. {_UNKNOWN}"]
 
     @property
@@ -49,8 +50,15 @@ class HloAsItIs(ReadOnly):
         return self.name
 
     def target(self, options: Options) -> Target:
-        platform = forms.platform(self.final.abridged)
-        return described(platform) if platform else targets.CPU
+        return targets.recorded(forms.platform(self._final.abridged))
+
+    def given_steps(self) -> StageResult:
+        return StageResult(final=self._final)
+
+    def compiled_again(self, options: Options) -> Program:
+        program = self._text.compiled(options)
+        program.chooser = lambda _: program
+        return program
 
 
 class HloText:
@@ -86,7 +94,7 @@ class HloText:
         if self._finished and not asked:
             return self._as_it_is(self._finished)
         try:
-            return self._compiled(options)
+            return self.compiled(options)
         except _Unconvertible as error:
             if asked:
                 raise CompileError(
@@ -95,12 +103,6 @@ class HloText:
             return self._as_it_is(f"cannot be compiled here: {error.reason}")
 
     def compiled(self, options: Options) -> SuppliedProgram:
-        try:
-            return self._compiled(options)
-        except _Unconvertible as error:
-            raise CompileError(str(error)) from None
-
-    def _compiled(self, options: Options) -> SuppliedProgram:
         program = SuppliedProgram(
             self._name, module.read(self._name, self._converted(options.limits), options), options
         )

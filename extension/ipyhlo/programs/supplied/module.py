@@ -13,7 +13,6 @@ from ipyhlo.errors import CompileError, OptionError
 from ipyhlo.mlir import shape_refinement
 from ipyhlo.mlir.reading import reading
 from ipyhlo.mlir.reading.reading import Read
-from ipyhlo.options.exclusions import MLIR
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
@@ -75,12 +74,11 @@ class SuppliedProgram(Program):
         limits.check_devices((found.partitions or 1) * found.replicas)
         self._read, self._settings = found, settings
         self.defaults = Settings(found.partitions or 1, found.replicas)
-        self.is_from_hlo = False
         parameters = tuple(
             Value(f"arg{at}", *type_, donated=at in found.donated) for at, type_ in enumerate(found.inputs)
         )
         outputs = tuple(Value(f"result[{at}]", *type_) for at, type_ in enumerate(found.outputs))
-        super().__init__("main" if name == PASTED else name, parameters, outputs, MLIR, found.is_elided)
+        super().__init__("main" if name == PASTED else name, parameters, outputs, may_lack_constants=found.is_elided)
         if settings is None:
             self.says_its_notes = True
             self.notes += found.notes

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.options.table import TABLE, Options, effect_of
 from ipyhlo.programs import limits
+from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.program import Program
 from ipyhlo.programs.supplied import module, own_lines, wrappings
 from ipyhlo.programs.supplied.hlo_text import HloText, asking_for_a_compile
@@ -43,7 +44,7 @@ class Text:
         at = self._number(options.module) if options.module else 0
         plain = dataclasses.replace(Options(), **{name: getattr(options, name) for name in _OF_READING})
         program = self._programs.fetch((at, options.shapes), lambda: self._chosen(at, plain))
-        if program.is_read_only and asking_for_a_compile(options):
+        if Has.MODULE not in program.has and asking_for_a_compile(options):
             return self._programs.fetch(at, lambda: self._chosen(at, options))
         return program
 

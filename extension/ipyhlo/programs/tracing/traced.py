@@ -20,6 +20,7 @@ from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.jax_private import absent, config, inlining, jaxprs, staging
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
+from ipyhlo.programs.capabilities import NOTHING
 from ipyhlo.programs.program import Lowering, Program, Runner, default_platform, lowering_of, outputs_of, unflattened
 from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import printing
@@ -27,7 +28,7 @@ from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
 from ipyhlo.programs.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept
 from ipyhlo.steps.snapshot import Snapshot
-from ipyhlo.targets.cards import Card
+from ipyhlo.targets.described import Described
 
 _MOST_SAVED_BYTES = 256 << 20  # of donated arguments, which the user's next real call will delete
 
@@ -68,7 +69,7 @@ class TracedProgram(Program):
         ]
         if sum(parameter.bytes for parameter in parameters if parameter.donated) <= _MOST_SAVED_BYTES:
             parameters = list(map(_safe_from_donation, parameters))
-        super().__init__(name, tuple(parameters), outputs_of(traced), origin="jit")
+        super().__init__(name, tuple(parameters), outputs_of(traced), has=~NOTHING, kind="a traced call")
         self.calling_lines = frozenset(
             (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe())
         )
@@ -101,10 +102,6 @@ class TracedProgram(Program):
             self._views = [pair for pair in self._views if id(pair[0]) not in changed]
         return self._traced
 
-    @property
-    def has_jaxpr(self) -> bool:
-        return True
-
     @functools.cached_property
     def jaxpr(self) -> Snapshot:
         return printing.snapshot(self._traced.jaxpr)
@@ -124,8 +121,8 @@ class TracedProgram(Program):
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         traced = self.traced if donate else staging.without_donations(self.traced)
         try:
-            if isinstance(card := targets.TARGETS.get(options.target), Card):
-                lowered = absent.lowered(traced, card.platform, card.capability)
+            if isinstance(target := targets.TARGETS.get(options.target), Described):
+                lowered = absent.lowered(traced, target.platform, target.card.capability)
             else:
                 lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
         except (RuntimeError, ValueError) as error:

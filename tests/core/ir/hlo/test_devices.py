@@ -9,6 +9,7 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import ipyhlo
+from ipyhlo.ir.hlo import hlo_types
 from ipyhlo.ir.hlo import sharding as hlo_devices
 from ipyhlo.ir.model import Op
 from ipyhlo.jax_private import staging

@@ -47,7 +47,7 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
     if not aliases and "while" not in final.op_counts:
         return
     flow = Flow(final.listing)
-    donated, flags = _donated_buffers(flow, aliases), compilation.target.fewer_copies
+    donated, flags = _donated_buffers(flow, aliases), compilation.target.backend.fewer_copies
 
     def proposal(kind: str, message: str, at: int, source: Source | None, runs: int) -> Proposal:
         op = flow.ops[at]

@@ -14,7 +14,7 @@ from ipyhlo.compilation import Compilation
 
 
 def find(compilation: Compilation) -> Iterator[Finding]:
-    limit = compilation.target.limit_bytes
+    limit = compilation.target.device.limit_bytes
     if limit is None or (peak_memory.peak_bytes(compilation) or 0) <= limit:
         return
     found = peak_memory.memory(compilation)

@@ -22,7 +22,7 @@ def _temporaries(compilation: Compilation) -> int:
 
 
 def find(compilation: Compilation) -> Iterator[Proposal]:
-    final, flags = compilation.final(HLO), compilation.target.fewer_libraries
+    final, flags = compilation.final(HLO), compilation.target.backend.fewer_libraries
     if not flags or "slice" not in final.op_counts or (temporaries := _temporaries(compilation)) < LEAST_BYTES:
         return
     flow = Flow(final.listing)
