@@ -6,13 +6,15 @@ import functools
 import inspect
 import itertools
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import jax
 
+from ipyhlo.frameworks import table as frameworks
+from ipyhlo.frameworks.adapter import is_frame_of
 from ipyhlo.jax_private import compiles, jaxprs, staging
 from ipyhlo.jax_private.compiles import JAX_FOLDER, JitCall, Sighting
 from ipyhlo.programs import statics
@@ -50,7 +52,8 @@ def behind(sighting: Sighting, innermost: FrameType) -> Caller:
 
 def _of_jit(sighting: Sighting, call: JitCall, innermost: FrameType) -> Caller:
     layers = _layers(call.function)
-    given = _keras_step(call) or Call(call.function, call.args, call.kwargs)
+    named = (each.with_names(call.function, call.args) for each in frameworks.in_use())
+    given = Call(call.function, next(filter(None, named), call.args), call.kwargs)
     description = given.described(call.static) if sighting.is_direct else _transformed(sighting, given, call)
     is_jaxs = all(map(_is_jaxs, layers)) and not _is_jitted_by_the_user(layers, innermost)
     description.facts.function = "" if is_jaxs else statics.identity(call.function)
@@ -94,68 +97,39 @@ def _of_a_primitive(sighting: Sighting, call: JitCall, parameters: dict[str, Any
     return Caller(sighting.name, "primitive", description, is_one_op, is_by_line=True)
 
 
-def _keras_step(call: JitCall) -> Call | None:
-    """Keras passes its variables in bare lists. In a dict, they go by their own paths."""
-    model: Any = getattr(call.function, "__self__", None)
-    if not hasattr(model, "_get_jax_state") or len(call.args) != 2:
-        return None
-    optimizer = model.optimizer.variables if getattr(model, "optimizer", None) else []
-    variables = {
-        "train_step": [model.trainable_variables, model.non_trainable_variables, optimizer, model.metrics_variables],
-        "test_step": [model.trainable_variables, model.non_trainable_variables, model.metrics_variables],
-        "predict_step": [model.trainable_variables, model.non_trainable_variables],
-    }.get(call.function.__name__, [])
-    paths, arrays = [each.path for part in variables for each in part], jax.tree.leaves(call.args[0])
-    if len(set(paths)) != len(arrays):
-        return None
-    return Call(call.function, (dict(zip(paths, arrays)), call.args[1]), call.kwargs)
-
-
-def _of_equinox(given: dict[str, Any]) -> tuple[Any, Description]:
-    function = given["jit_wrapper"].__wrapped__
-    call = Call(function, given["args"], given["kwargs"])
-    if inspect.isfunction(function):
-        return function, call.described(traced="arrays")
-    # A model, or one of its methods, is taken apart like any argument.
-    own = [(each.name, each.value, "arrays") for each in call.arguments]
-    return type(function), Description([("self", function, "arrays"), *own], call.kwargs)  # type: ignore[list-item]
-
-
-def _of_nnx(given: dict[str, Any]) -> tuple[Any, Description]:
-    return given["self"], callee.described(Call(given["self"], given["args"], given["kwargs"]))
-
-
 def _of_pmap(given: dict[str, Any]) -> tuple[Any, Description]:
     closure = inspect.getclosurevars(given["infer_params"]).nonlocals
     function = next(each for each in closure.values() if hasattr(each, "call_wrapped")).f
     return function, Call(function, given["args"], given["kwargs"]).described(closure["static_broadcasted_tuple"])
 
 
-# By the package and the function from which it calls jit.
-_LIBRARIES: dict[tuple[str, str], Callable[[dict[str, Any]], tuple[Any, Description]]] = {
-    ("equinox", "_call"): _of_equinox,
-    ("flax", "JitWrapped.__call__"): _of_nnx,
-    ("flax", "SimpleJitWrapped.__call__"): _of_nnx,
-    ("jax", "pmap.<locals>.wrapped"): _of_pmap,
-}
+def _of_a_framework(frame: FrameType) -> tuple[Any, Description]:
+    """Raises StopIteration if it is none's."""
+    found = next(filter(None, (each.called_in(frame) for each in frameworks.in_use())))
+    call = Call(found.function, found.args, found.kwargs)
+    if inspect.isfunction(call.function) or frameworks.wrapping(call.function):
+        return call.function, callee.described(call)
+    # A model, or one of its methods, is taken apart like any argument.
+    named = [("self", call.function), *((each.name, each.value) for each in call.arguments)]
+    return type(call.function), Description(((name, value, "arrays") for name, value in named), call.kwargs)
 
 
 def _through_a_library(sighting: Sighting, innermost: FrameType) -> Caller | None:
     """None also if the library's call does not account for every array, since its ways have then changed."""
     frame = _caller_of_jit(innermost)
-    reader = frame and _LIBRARIES.get((frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_qualname))
-    if not frame or not reader or not sighting.is_direct:
+    if not frame or not sighting.is_direct:
         return None
+    is_pmap = is_frame_of(frame, "jax", "pmap.<locals>.wrapped")
     try:
-        function, description = reader(frame.f_locals)
+        function, description = _of_pmap(frame.f_locals) if is_pmap else _of_a_framework(frame)
     except (AttributeError, KeyError, StopIteration):
         return None
     found = {id(leaf) for _, leaf in description.leaves}
     if not all(id(array) in found for _, array, _ in sighting.inputs if is_array(array)):
         return None
     description.facts.function = statics.identity(function)
-    layers = _layers(function.__wrapped__ if callee.inner_jit_attribute(function) else function)
-    name = getattr(function, "__name__", sighting.name) if reader is _of_pmap else sighting.name
+    layers = _layers(function.__wrapped__ if frameworks.wrapping(function) else function)
+    name = getattr(function, "__name__", sighting.name) if is_pmap else sighting.name
     return Caller(name, _key(layers), description)
 
 

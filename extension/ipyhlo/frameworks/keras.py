@@ -1,78 +1,113 @@
-"""The jitted step behind a Keras model's train_on_batch, test_on_batch and predict_on_batch."""
+"""Keras on JAX: the jitted step behind a model's batch methods, and variables that are no part of any pytree."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from ipyhlo.errors import CompileError
+from ipyhlo.frameworks.adapter import Adapter, Inner, StandIn
 from ipyhlo.jax_private import staging
-from ipyhlo.programs.state.guard import State
-from ipyhlo.programs.tracing import variables, wrapped
-from ipyhlo.programs.tracing.callee import Call
-from ipyhlo.programs.tracing.signature import Argument
-from ipyhlo.programs.tracing.traced import TracedProgram
 
 _STEPS = {"train_on_batch": "train", "test_on_batch": "test", "predict_on_batch": "predict"}
 _LOOPS = {"fit": "train_on_batch(x, y)", "evaluate": "test_on_batch(x, y)", "predict": "predict_on_batch(x)"}
 
 
-def is_step(function: Any) -> bool:
-    keras = variables.keras_on_jax()
-    is_method = keras and inspect.ismethod(function) and isinstance(function.__self__, keras.Model)
-    return bool(is_method) and function.__name__ in (*_STEPS, *_LOOPS)
+def _keras() -> Any:
+    """None under another backend."""
+    keras = sys.modules["keras"]
+    return keras if hasattr(keras, "StatelessScope") and keras.backend.backend() == "jax" else None
 
 
-def trace(name: str, call: Call) -> TracedProgram:
-    model, method = call.function.__self__, call.function.__name__
-    if method in _LOOPS:
-        raise CompileError(
-            f"{method} is a loop over batches, not one program. The model is untouched. To see the step that it "
-            f"compiles, call the model's {_LOOPS[method]} with one batch."
-        )
-    if model.steps_per_execution > 1:
-        raise CompileError(f"{method} is one step only if the model is compiled with steps_per_execution=1.")
-    named: list[Argument] = []
+class Keras(Adapter):
+    def wraps(self, function: Any) -> bool:
+        is_method = inspect.ismethod(function) and function.__name__ in (*_STEPS, *_LOOPS)
+        return bool(is_method and _keras() and isinstance(function.__self__, _keras().Model))
 
     @contextlib.contextmanager
-    def intercept(function: Any, stand_in: wrapped.StandIn) -> Iterator[None]:
-        def naming(inner: Call) -> Any:
-            owned = variables.keras_variables([model, getattr(model, "optimizer", None), *model.metrics])
-            named[:] = [Argument(variable.path, variable.value) for variable in owned]
-            batch = inner.args[1] if isinstance(inner.args[1], tuple) else (inner.args[1],)
-            named.extend(map(Argument, ("x", "y", "sample_weight"), batch))
-            return stand_in(inner)
+    def intercepting(self, wrapper: Any, stand_in: StandIn) -> Iterator[None]:
+        model, method = wrapper.__self__, wrapper.__name__
+        if method in _LOOPS:
+            raise CompileError(
+                f"{method} is a loop over batches, not one program. The model is untouched. To see the step that it "
+                f"compiles, call the model's {_LOOPS[method]} with one batch."
+            )
+        if model.steps_per_execution > 1:
+            raise CompileError(f"{method} is one step only if the model is compiled with steps_per_execution=1.")
+        attribute = f"{_STEPS[method]}_function"
+        make = getattr(model, f"make_{attribute}")
 
-        with State({"model": model}).guarded(always=True):  # a step builds the optimizer and resets the metrics
-            _divert(model, _STEPS[method], naming)
+        def make_and_divert(force: bool = False) -> None:
+            make(force)
+            step = inspect.getclosurevars(getattr(model, attribute)).nonlocals.get("step_function")
+            if step is None:
+                raise CompileError(f"This model's {attribute} is not Keras's own. Trace the function that it jits.")
+            step = step if staging.is_jitted(step) else jax.jit(step)
+            vars(model)[attribute] = lambda state, batches: stand_in(self._call(model, step, state, next(batches)))
+
+        vars(model)[f"make_{attribute}"] = make_and_divert
+        yield
+
+    def _call(self, model: Any, step: Any, state: Any, batch: Any) -> Inner:
+        owned = self.variables([model, getattr(model, "optimizer", None), *model.metrics])
+        given = zip(("x", "y", "sample_weight"), batch if isinstance(batch, tuple) else (batch,))
+        return Inner(step, (state, batch), bound=1, named=[*((each.path, each.value) for each in owned), *given])
+
+    def disturbed_by(self, wrapper: Any) -> dict[str, Any]:
+        """A step builds the optimizer and resets the metrics, and `intercepting` sets attributes."""
+        return {"model": wrapper.__self__}
+
+    def notes(self, wrapper: Any) -> list[str]:
+        if wrapper.__self__.run_eagerly or not wrapper.__self__.jit_compile:
+            return ["Keras runs this model op by op. This is the step that jit_compile=True would compile."]
+        return []
+
+    def with_names(self, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Keras passes its variables in bare lists. In a dict, they go by their own paths."""
+        model: Any = getattr(function, "__self__", None)
+        if not hasattr(model, "_get_jax_state") or len(args) != 2:
+            return None
+        own = [*model.trainable_variables, *model.non_trainable_variables]
+        optimizer = model.optimizer.variables if getattr(model, "optimizer", None) else []
+        passed = {
+            "train_step": [*own, *optimizer, *model.metrics_variables],
+            "test_step": [*own, *model.metrics_variables],
+            "predict_step": own,
+        }
+        paths, arrays = [each.path for each in passed.get(function.__name__, [])], jax.tree.leaves(args[0])
+        return (dict(zip(paths, arrays)), args[1]) if len(set(paths)) == len(arrays) else None
+
+    def owners(self, values: Iterable[Any]) -> list[Any]:
+        if not (keras := _keras()):
+            return []
+        kinds = (keras.Variable, keras.Layer, keras.Optimizer, keras.Metric, keras.random.SeedGenerator)
+        return [value for value in values if issubclass(type(value), kinds)]
+
+    def variables(self, values: Iterable[Any]) -> list[Any]:
+        owned = (getattr(owner, "variables", None) or [getattr(owner, "state", owner)] for owner in self.owners(values))
+        found = {id(variable): variable for part in owned for variable in part}
+        return [variable for variable in found.values() if isinstance(variable, _keras().Variable)]
+
+    @contextlib.contextmanager
+    def scope(
+        self, given: Sequence[tuple[Any, Any]], watched: Sequence[Any], written: dict[str, Any]
+    ) -> Iterator[None]:
+        with _keras().StatelessScope(given, collect_losses=True, initialize_variables=False) as scope:
+            before = list(map(scope.get_current_value, watched))
             yield
+            for variable, old in zip(watched, before):
+                if (new := scope.get_current_value(variable)) is not old and staging.is_tracer(new):
+                    written[f"{variable.path}#{len(written)}" if variable.path in written else variable.path] = new
 
-    # Keras puts a batch on the CPU device with no copy, where a later write to it would change the run.
-    args, kwargs = jax.tree.map(
-        lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, (call.args, call.kwargs)
-    )
-    program = wrapped.trace(name, Call(call.function, args, kwargs), intercept, named)
-    named.clear()
-    if model.run_eagerly or not model.jit_compile:
-        program.notes.append("Keras runs this model op by op. This is the step that jit_compile=True would compile.")
-    return program
+    def after_tracing(self) -> None:
+        """Keras initializes new variables whenever an outermost scope ends. In the trace, they would get tracers."""
+        with _keras().StatelessScope():
+            pass
 
 
-def _divert(model: Any, kind: str, stand_in: wrapped.StandIn) -> None:
-    """The caller puts the model's attributes back."""
-    make = getattr(model, f"make_{kind}_function")
-
-    def make_and_divert(force: bool = False) -> None:
-        make(force)
-        step = inspect.getclosurevars(getattr(model, f"{kind}_function")).nonlocals.get("step_function")
-        if step is None:
-            raise CompileError(f"This model's {kind}_function is not Keras's own. Trace the function that it jits.")
-        step = step if staging.is_jitted(step) else jax.jit(step)
-        vars(model)[f"{kind}_function"] = lambda state, batches: stand_in(Call(step, (state, next(batches)), {}, 1))
-
-    vars(model)[f"make_{kind}_function"] = make_and_divert
+ADAPTER = Keras()

@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from ipyhlo.errors import OptionError
+from ipyhlo.frameworks import table as frameworks
 from ipyhlo.jax_private import staging
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering, Program, Runner, lowering_of, outputs_of, undonated, unflattened
 from ipyhlo.programs.state.guard import State
-from ipyhlo.programs.tracing import variables
 from ipyhlo.programs.tracing.signature import Argument, Signature
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value, is_array
@@ -104,7 +104,7 @@ class _WrappedLowered(_Lowered):
             return Program.result(self, run(self, dict(zip(used, args))))
         wrapper = copy.copy(self._wrapper)
         object.__setattr__(wrapper, "lowered", types.SimpleNamespace(compile=lambda *_, **__: executable))
-        args, kwargs = variables.cloned((args, dict(kwargs)))
+        args, kwargs = frameworks.cloned((args, dict(kwargs)))
         with State({"": self._wrapper}).guarded(always=True):
             return wrapper.compile()(*args, **kwargs)
 

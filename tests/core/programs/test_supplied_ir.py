@@ -54,7 +54,7 @@ def test_text_takes_the_same_options_and_executes():
     np.testing.assert_allclose(run.execute(np.ones(2)), np.sinh([1, 1]), rtol=1e-6)
     with pytest.raises(ipyhlo.CompileError, match="pass them to execute"):
         run.execute()
-    with pytest.raises(ipyhlo.CompileError, match="later stage"):
+    with pytest.raises(ipyhlo.CompileError, match="needs a jaxpr"):
         run.text("jaxpr")
 
 

@@ -13,10 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ipyhlo.frameworks import keras
-from ipyhlo.jax_private import jaxprs, staging
+from ipyhlo.frameworks import table as frameworks
+from ipyhlo.jax_private import jaxprs
 from ipyhlo.programs.state.guard import State
-from ipyhlo.programs.tracing import callee, flat, jitted, variables, wrapped
+from ipyhlo.programs.tracing import callee, flat, jitted, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
@@ -30,8 +30,6 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         raise TypeError(f"Expected a function to trace, as in code_hlo(f)(x), but got a {type(function).__name__}.")
     name = name or getattr(function, "__name__", None) or type(function).__name__
     call = Call(function, args, kwargs)
-    if keras.is_step(function):
-        return keras.trace(name, call)
     direct = callee.to_jitted(call)
     program = _traced(name, call, direct)
     with contextlib.suppress(Exception):  # the user's own repr or hash may raise, and only `compare` needs these
@@ -42,9 +40,8 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
 def _traced(name: str, call: Call, direct: Call | None) -> TracedProgram:
     if direct:
-        if staging.is_jitted(direct.function):
-            return jitted.trace(name, direct)
-        return wrapped.trace(name, direct, wrapped.intercepting_wrapper)
+        adapter = frameworks.wrapping(direct.function)
+        return wrapped.trace(name, direct, adapter) if adapter else jitted.trace(name, direct)
     program = _trace_plain(name, call)
     program.note_inner_donations()
     return program
@@ -52,15 +49,15 @@ def _traced(name: str, call: Call, direct: Call | None) -> TracedProgram:
 
 def _trace_plain(name: str, call: Call) -> TracedProgram:
     owner = call.function.__self__ if inspect.ismethod(call.function) else call.function
-    is_model = any(map(is_array, jax.tree.leaves(owner))) or bool(variables.keras_objects([owner]))
+    is_model = any(map(is_array, jax.tree.leaves(owner))) or bool(frameworks.owning([owner]))
     arrays = [leaf for _, leaf in flattened((call.args, call.kwargs))[0]]
     if is_model or not all(map(is_array, arrays)):
         return _trace_flat(name, call, owner if is_model else None)
 
     # jit would take this call, but would lose what it writes to variables, and forget that a variable is shared.
     state = State({name: call.function})
-    held = list(filter(variables.is_nnx_variable, jax.tree.leaves((call.args, call.kwargs), variables.is_nnx_variable)))
-    if held or variables.keras_objects(state.objects):
+    held = list(filter(frameworks.is_variable, jax.tree.leaves((call.args, call.kwargs), frameworks.is_variable)))
+    if held or frameworks.owning(state.objects):
         program = _trace_flat(name, call, None)
         if program.writes_variables or len(set(map(id, held))) < len(held):
             return program

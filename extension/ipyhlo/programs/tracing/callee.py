@@ -5,18 +5,16 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ipyhlo.frameworks import table as frameworks
 from ipyhlo.jax_private import staging
 from ipyhlo.programs import statics
 from ipyhlo.programs.describing import Description, Traced
 from ipyhlo.programs.tracing.signature import Argument, arguments_of
 
-# Where nnx.jit and eqx.filter_jit keep the jax.jit that they call.
-_OF_NNX, _OF_EQUINOX = "jitted_fn", "_cached"
 _MOST_LAYERS = 16
 
 
@@ -60,29 +58,19 @@ class Call:
         return Call(function, (*args, *self.args), kwargs | dict(self.kwargs), self.bound + len(args), keywords)
 
 
-def inner_jit_attribute(function: object) -> str | None:
-    if not hasattr(type(function), "lower"):
-        return None
-    return next((name for name in (_OF_NNX, _OF_EQUINOX) if staging.is_jitted(getattr(function, name, None))), None)
-
-
-def is_equinox(function: object) -> bool:
-    return inner_jit_attribute(function) == _OF_EQUINOX
-
-
 def described(call: Call) -> Description:
     """As the function's own jit takes the call, or for a plain function, as ours does."""
-    function, attribute = call.function, inner_jit_attribute(call.function)
-    if attribute == _OF_NNX or staging.is_jitted(function):
-        jitted = getattr(function, attribute) if attribute else function
-        return call.described(staging.static_arguments(jitted, len(call.args)))
-    return call.described(traced="arrays")
+    adapter = frameworks.wrapping(call.function)
+    jitted = getattr(call.function, adapter.jit_attribute, None) if adapter else call.function
+    if not staging.is_jitted(jitted) or (adapter and adapter.traces_only_arrays):
+        return call.described(traced="arrays")
+    return call.described(staging.static_arguments(jitted, len(call.args)))
 
 
 def to_jitted(call: Call) -> Call | None:
     """The same call, made on a jitted function or on a library's wrapper of one, if it leads straight to one."""
     for _ in range(_MOST_LAYERS):
-        if staging.is_jitted(call.function) or inner_jit_attribute(call.function):
+        if staging.is_jitted(call.function) or frameworks.wrapping(call.function):
             return call
         if (inner := _peeled(call)) is None:
             break
@@ -92,13 +80,10 @@ def to_jitted(call: Call) -> Call | None:
 
 def _peeled(call: Call) -> Call | None:
     function = call.function
-    if issubclass(type(function), (functools.partial, getattr(sys.modules.get("equinox"), "Partial", ()))):
+    if held := next(filter(None, (each.peeled(function) for each in frameworks.in_use())), None):
+        return call.through(held.function, *held.args, **held.kwargs)
+    if issubclass(type(function), functools.partial):
         return call.through(function.func, *function.args, **function.keywords)
-    if hasattr(type(function), "__func__") or type(function).__name__ == "BoundMethod":  # the latter is Equinox's
+    if hasattr(type(function), "__func__"):
         return call.through(function.__func__, function.__self__)
-    if inspect.isfunction(function):
-        if function.__code__.co_qualname != "_cached_partial.<locals>.cache_args_wrapper":  # nnx.cached_partial
-            return None
-        held = inspect.getclosurevars(function).nonlocals
-        return call.through(held["f"], *held["cached_args"])
     return None if inspect.isroutine(function) or inspect.isclass(function) else call.through(function.__call__)

@@ -12,8 +12,8 @@ from typing import Any
 
 import jax
 
+from ipyhlo.frameworks import table as frameworks
 from ipyhlo.programs.state.guard import State, barred_if_at_risk
-from ipyhlo.programs.tracing import variables
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
 from ipyhlo.programs.tracing.traced import Outcome, TracedProgram
@@ -31,13 +31,13 @@ class Body:
 
 
 def trace(name: str, body: Body, arguments: Sequence[Argument]) -> TracedProgram:
-    """Arrays become parameters, as do the variables of a Keras model. What is written to variables becomes outputs."""
+    """Arrays become parameters, as do a framework's variables. What is written to variables becomes outputs."""
     roots = body.reach | {f"{argument.name}{' ' * at}": argument.value for at, argument in enumerate(arguments)}
     leaves = [leaf for argument in arguments for _, leaf in flattened(argument.value)[0]]
-    for _ in range(2):  # a Keras model may make its variables during its first call
-        own = variables.keras_variables(leaves)
+    for _ in range(2):  # a model may make its variables during its first call
+        own = frameworks.variables(leaves)
         program = _trace(name, body, arguments, own, roots)
-        if len(variables.keras_variables(leaves)) == len(own):
+        if len(frameworks.variables(leaves)) == len(own):
             break
     return program
 
@@ -46,7 +46,7 @@ def _trace(
     name: str, body: Body, arguments: Sequence[Argument], own: list[Any], roots: dict[str, Any]
 ) -> TracedProgram:
     state = State(roots)
-    in_reach = variables.keras_objects(state.objects)
+    in_reach = [(adapter, adapter.owners(state.objects)) for adapter in frameworks.owning(state.objects)]
     everything = [*arguments, *(Argument(variable.path, variable.value, is_optional=True) for variable in own)]
     signature = Signature(everything)
     arrays = [leaf for argument in everything for _, leaf in flattened(argument.value)[0] if is_array(leaf)]
@@ -56,8 +56,9 @@ def _trace(
         copies = [copier.copy(argument) for argument in everything]
         given = list(zip(own, copies[len(arguments) :]))
         written: dict[str, Any] = {}
-        scope = variables.keras_scope(given, variables.keras_variables(in_reach), written)
-        with scope if in_reach else contextlib.nullcontext():
+        with contextlib.ExitStack() as scopes:
+            for adapter, owners in in_reach:
+                scopes.enter_context(adapter.scope(given, adapter.variables(owners), written))
             returned = body.run(copies[: len(arguments)])
         written |= copier.written()
         return Outcome(returned, written) if written else returned
@@ -68,25 +69,25 @@ def _trace(
 
     with state.guarded():
         traced = trace_with(arrays)
-    if in_reach:
-        variables.initialize_new_keras_variables()
+    for adapter, _ in in_reach:
+        adapter.after_tracing()
     return TracedProgram(name, traced, arrays, signature.names, signature, state, Retracer(arrays, trace_with, roots))
 
 
 class _Copier:
-    """Copies arguments with tracers for their arrays. An NNX variable that stands in two places is still one."""
+    """Copies arguments with tracers for their arrays. A variable that stands in two places is still one."""
 
     def __init__(self, tracers: Sequence[Any]) -> None:
         self._tracers = iter(tracers)
         self._variables: dict[int, tuple[str, Any, list[Any]]] = {}
 
     def copy(self, argument: Argument) -> Any:
-        leaves, tree = flattened(argument.value, variables.is_nnx_variable)
+        leaves, tree = flattened(argument.value, frameworks.is_variable)
         copies = [self._leaf(argument.name + jax.tree_util.keystr(path), leaf) for path, leaf in leaves]
         return _ordered_as(argument.value, tree.unflatten(copies))
 
     def _leaf(self, name: str, leaf: Any) -> Any:
-        if not variables.is_nnx_variable(leaf):
+        if not frameworks.is_variable(leaf):
             return next(self._tracers) if is_array(leaf) else barred_if_at_risk(name, leaf)
         copy = jax.tree.map(lambda inner: next(self._tracers) if is_array(inner) else inner, leaf)
         return self._variables.setdefault(id(leaf), (name, copy, jax.tree.leaves(copy)))[1]

@@ -1,6 +1,6 @@
-"""Calls that a library makes to jax.jit on the user's behalf: nnx.jit, eqx.filter_jit and Keras's batch methods.
+"""Calls that a framework makes to jax.jit on the user's behalf, as nnx.jit does.
 
-Each turns its arguments into those of an inner jitted function, and turns that one's outputs into its own result and
+It turns its arguments into those of an inner jitted function, and turns that one's outputs into its own result and
 into updates of the model. We make the real call with a stand-in for the inner function. To trace, the stand-in stops
 the call. To execute, it has the worker run the program, and the library finishes the call on a copy of the model.
 """
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,17 +17,16 @@ import jax
 import numpy as np
 
 from ipyhlo.errors import CompileError
+from ipyhlo.frameworks import table as frameworks
+from ipyhlo.frameworks.adapter import Adapter, Inner, StandIn
 from ipyhlo.jax_private import config
 from ipyhlo.programs.program import Runner
 from ipyhlo.programs.state.guard import State
-from ipyhlo.programs.tracing import callee, jitted, variables
+from ipyhlo.programs.tracing import jitted
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import is_array
-
-StandIn = Callable[[Call], Any]  # gets the call of the inner function
-Interception = Callable[[Any, StandIn], contextlib.AbstractContextManager[None]]
 
 
 class _Reached(BaseException):
@@ -34,47 +34,42 @@ class _Reached(BaseException):
 
 
 @contextlib.contextmanager
-def intercepting_wrapper(wrapper: Any, stand_in: StandIn) -> Iterator[None]:
-    attribute = callee.inner_jit_attribute(wrapper)
-    assert attribute
-    inner = getattr(wrapper, attribute)
-
-    def replacement(*args: Any, **kwargs: Any) -> Any:
-        object.__setattr__(wrapper, attribute, inner)  # a recursive call is part of the program
-        return stand_in(Call(inner, args, kwargs))
-
-    object.__setattr__(wrapper, attribute, replacement)
-    try:
+def _intercepted(adapter: Adapter, wrapper: Any, stand_in: StandIn) -> Iterator[None]:
+    with State(adapter.disturbed_by(wrapper)).guarded(always=True), adapter.intercepting(wrapper, stand_in):
         yield
-    finally:
-        object.__setattr__(wrapper, attribute, inner)
 
 
-def trace(name: str, call: Call, intercept: Interception, named: Sequence[Argument] = ()) -> TracedProgram:
-    """`named` gives names to arrays that the library passes besides the call's own."""
-    copy, abstract = _with_placeholders(_cloned(call))
+def _as_call(inner: Inner) -> Call:
+    return Call(inner.function, inner.args, inner.kwargs, inner.bound)
+
+
+def trace(name: str, call: Call, adapter: Adapter) -> TracedProgram:
+    if adapter.disturbed_by(call.function):  # it may put an array on the CPU with no copy, where a write would reach it
+        call = _mapped(call, lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf)
+    copy, abstract = _with_placeholders(_cloned(call)) if adapter.traces_only_arrays else (_cloned(call), {})
     found: list[Any] = []
 
-    def stand_in(inner: Call) -> None:
-        inner = _mapped(inner, lambda leaf: abstract.get(id(leaf), leaf)) if abstract else inner
-        found.extend((inner, inner.function.trace(*inner.args, **inner.kwargs)))
+    def stand_in(given: Inner) -> None:
+        inner = _mapped(_as_call(given), lambda leaf: abstract.get(id(leaf), leaf)) if abstract else _as_call(given)
+        found.extend((inner, given.named, inner.function.trace(*inner.args, **inner.kwargs)))
         raise _Reached
 
     state = State({name: call.function} | {argument.name: argument.value for argument in copy.arguments})
-    with state.guarded(), contextlib.suppress(_Reached), intercept(call.function, stand_in):
+    with state.guarded(), contextlib.suppress(_Reached), _intercepted(adapter, call.function, stand_in):
         copy.function(*copy.args, **copy.kwargs)
     if not found:
         raise CompileError(f"{name} returned without calling jax.jit, so it compiles nothing to show.")
-    inner, traced = found
-    retracer = jitted.retracer(inner)
-    names = _names(retracer.arrays, jitted.signature(inner).names, [*call.arguments, *named])
+    inner, named, traced = found
+    retracer, arguments = jitted.retracer(inner), [*call.arguments, *itertools.starmap(Argument, named)]
+    names = _names(retracer.arrays, jitted.signature(inner).names, arguments)
     program = _WrappedProgram(name, traced, retracer.arrays, names, state=state, retracer=retracer)
-    program.outer, program.inner, program.intercept = _cloned(call), jitted.signature(inner), intercept
+    program.outer, program.inner, program.adapter = _cloned(call), jitted.signature(inner), adapter
+    program.notes += adapter.notes(call.function)
     return program
 
 
 def _cloned(call: Call) -> Call:
-    args, kwargs = variables.cloned((call.args, dict(call.kwargs)))
+    args, kwargs = frameworks.cloned((call.args, dict(call.kwargs)))
     return dataclasses.replace(call, args=args, kwargs=kwargs)
 
 
@@ -84,7 +79,7 @@ def _mapped(call: Call, change: Callable[[Any], Any]) -> Call:
 
 
 def _with_placeholders(call: Call) -> tuple[Call, dict[int, Any]]:
-    """Equinox takes a ShapeDtypeStruct for a static value. So it gets an array, by whose id we put the shape back."""
+    """In place of each ShapeDtypeStruct stands an array, by whose id we put the shape back."""
     abstract: dict[int, Any] = {}
 
     def placeholder(leaf: Any) -> Any:
@@ -93,7 +88,7 @@ def _with_placeholders(call: Call) -> tuple[Call, dict[int, Any]]:
         abstract[id(array := np.empty(0))] = leaf
         return array
 
-    return _mapped(call, placeholder) if callee.is_equinox(call.function) else call, abstract
+    return _mapped(call, placeholder), abstract
 
 
 def _names(arrays: Sequence[Any], fallbacks: list[str], arguments: list[Argument]) -> list[str]:
@@ -108,14 +103,14 @@ def _names(arrays: Sequence[Any], fallbacks: list[str], arguments: list[Argument
 class _WrappedProgram(TracedProgram):
     outer: Call  # a copy of the user's call
     inner: Signature  # of the library's call of jit
-    intercept: Interception
+    adapter: Adapter
 
     def call(self, run: Runner, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        def stand_in(inner: Call) -> Any:
+        def stand_in(inner: Inner) -> Any:
             if not args and not kwargs:
                 return self.result_for(run, {})
             try:
-                given = self.inner.bind_exactly([argument.value for argument in inner.arguments], self.check)
+                given = self.inner.bind_exactly([argument.value for argument in _as_call(inner).arguments], self.check)
             except CompileError:
                 self._name_the_difference(args, kwargs)
                 raise
@@ -123,7 +118,7 @@ class _WrappedProgram(TracedProgram):
 
         with config.restored(self.config):
             call = _cloned(self._with(args, kwargs) if args or kwargs else self.outer)
-            with State({"": call.function}).guarded(always=True), self.intercept(call.function, stand_in):
+            with State({"": call.function}).guarded(always=True), _intercepted(self.adapter, call.function, stand_in):
                 return call.function(*call.args, **call.kwargs)
 
     def _with(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
