@@ -58,9 +58,9 @@ class Compilation:
         self._tasks = activity.Tasks()
         self._said: set[str] = set()
 
-    def with_options(self, options: Options, is_trial: bool = False) -> Compilation:
+    def with_options(self, options: Options) -> Compilation:
         """It has the user's passes as this one has them."""
-        return Compilation(self.program, options, self.entry, self.user_passes, is_trial)
+        return Compilation(self.program, options, self.entry, self.user_passes)
 
     @property
     def runnable(self) -> Compilation:

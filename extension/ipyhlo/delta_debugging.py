@@ -1,7 +1,8 @@
-"""Find a small part of a list that still passes a test."""
+"""The two searches behind blame, findings and reduction: delta debugging for a small subset, and bisection."""
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -28,3 +29,10 @@ def fewest(items: Sequence[T], suffices: Callable[[list[T]], object]) -> list[T]
     if items:
         drop(range(len(items)))
     return list(kept.values())
+
+
+def first(items: Sequence[T], holds: Callable[[T], object]) -> T:
+    """By bisection, given that it holds from some item on, and for the last. The first is the likeliest."""
+    if len(items) == 1 or holds(items[0]):
+        return items[0]
+    return items[bisect.bisect_left(items, True, 1, len(items) - 1, key=lambda item: bool(holds(item)))]

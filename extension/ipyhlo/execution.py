@@ -130,9 +130,7 @@ def in_worker(
         compilation.final(HLO)
     job = job or job_of(compilation)
     try:
-        return jobs.lane(job).call(
-            dataclasses.replace(options.limits, run_seconds=run_seconds), function, job, *arguments
-        )
+        return jobs.call(job, dataclasses.replace(options.limits, run_seconds=run_seconds), function, *arguments)
     except Stopped as error:
         if runtime.REACHED in str(error):
             raise Unrunnable(compilation.lowering.unrunnable, compilation.program) from None

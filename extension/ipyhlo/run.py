@@ -61,13 +61,13 @@ class Run:
     @printable
     def summary(self) -> str:
         """For a terminal: the passes that changed the program, and from XLA on, its findings and memory."""
-        return display.summary(self._compilation)
+        return display.front_end().as_summary(self._compilation)
 
     @property
     @briefly_interrupted
     def widget(self) -> Any:
         """The explorer as an ipywidgets widget, to put in a box or a dashboard."""
-        return display.kept_widget(self, lambda: display.widget(self._compilation))
+        return display.kept_widget(self, lambda: display.front_end().widget(self._compilation))
 
     def _stage(self, name: str | None) -> Stage:
         return table.named(name) if name else self._compilation.opening_stage
@@ -243,14 +243,14 @@ class Run:
 
         file = files.destination(path, files.STORED, files.HTML)
         with display.progress():
-            return (storing if files.STORED.is_named_by(file) else display).save(self._compilation, file)
+            return (storing if files.STORED.is_named_by(file) else display.front_end()).save(self._compilation, file)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        return display.bundle(self._compilation)
+        return display.front_end().bundle(self._compilation)
 
     def _ipython_display_(self) -> None:
         """IPython prefers this, by which a cell shows StableHLO while XLA is still at work."""
-        display.show(self._compilation)
+        display.front_end().show(self._compilation)
 
 
 class Reduced(Run):

@@ -50,4 +50,4 @@ def run(shell: Any, parsed: line.Line, text: str, cell: str | None) -> Any:
             return eval(expression, shell.user_global_ns, shell.user_ns) if expression else None
     finally:
         if not parsed.quiet:
-            display.show_list(compiles)
+            display.front_end().show_list(compiles)

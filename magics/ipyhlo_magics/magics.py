@@ -106,7 +106,7 @@ def _present(shell: Any, run: Run | Compiles, parsed: line.Line) -> None:
         shell.user_ns[parsed.output] = run
     if not isinstance(run, Run):
         if not parsed.quiet:
-            display.show_list(run)
+            display.front_end().show_list(run)
         return
     compilation = compilation_of(run)
     if not compilation.is_stored:
@@ -114,7 +114,7 @@ def _present(shell: Any, run: Run | Compiles, parsed: line.Line) -> None:
     if parsed.quiet:
         compilation.open()
     else:
-        display.show(compilation, variable=parsed.output or "", at=parsed.at)
+        display.front_end().show(compilation, output=parsed.output or "", at=parsed.at)
 
 
 def _say_once_if_enzyme_is_missing(options: Options) -> None:

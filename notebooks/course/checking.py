@@ -16,11 +16,6 @@ def grade(exercise: str, answer: object) -> None:
     print(verdict(exercise, answer))
 
 
-def check(answer: object, is_right: Callable[[], object], hint: str) -> None:
-    """The same for an exercise of your own, with one test and one hint."""
-    print(_judged(answer, lambda _: require(is_right(), hint)))
-
-
 def verdict(exercise: str, answer: object) -> str:
     lesson, number = exercise.split(".")
     checkers = importlib.import_module(f"course.exercises.lesson_{lesson:0>2}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ipyhlo_widgets import comparing, documents, following, panels, prepared, protocol, views
+from ipyhlo_widgets import comparing, documents, following, panels, protocol, views
 from ipyhlo_widgets.panels import findings, time
 from ipyhlo_widgets.session import Session
 
@@ -15,15 +15,15 @@ _ANSWERS: dict[type, Callable[[Session, Any], Any]] = {
     protocol.GetCatalog: views.catalog,
     protocol.GetCheck: findings.check,
     protocol.GetComparison: comparing.comparison,
-    protocol.GetCounts: prepared.counts,
+    protocol.GetCounts: documents.counts,
     protocol.GetDiff: documents.difference,
     protocol.GetDoc: documents.document,
     protocol.GetFirstDifference: comparing.first_difference,
-    protocol.GetGraph: prepared.drawing,
+    protocol.GetGraph: documents.graph,
     protocol.GetInside: views.inside,
     protocol.GetOpening: views.opening,
     protocol.GetPanel: panels.content,
-    protocol.GetTexts: prepared.texts,
+    protocol.GetTexts: documents.texts,
     protocol.GetTimes: comparing.times,
     protocol.GetTouched: following.touched,
     protocol.GetTrace: time.trace,

@@ -52,3 +52,7 @@ def list_bundle(compiles: Compiles, shown: CaptureList | None = None) -> dict[st
 def _with_stand_ins(shown: Bundled, html: str, text: str) -> dict[str, Any]:
     view = {"version_major": 2, "version_minor": 0, "model_id": shown.model_id}
     return {"application/vnd.jupyter.widget-view+json": view, "text/html": html, "text/plain": harmless(text)}
+
+
+def list_widget(compiles: Compiles) -> CaptureList:
+    return CaptureList(compiles)

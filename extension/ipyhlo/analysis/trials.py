@@ -1,15 +1,20 @@
-"""Experiments on a compilation: the same program, with something changed."""
+"""Trials: experiments on a compilation, with other options or a changed module.
+
+Every question that experiments makes its trials here. A trial may crash or never halt, so it runs in a worker wherever
+it can, under a limit on its time, and it leaves no reproducer.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-import numpy as np
-
-from ipyhlo import execution, targets
+from ipyhlo import targets
 from ipyhlo.compilation import Compilation
+from ipyhlo.options.entries import Entry
+from ipyhlo.options.table import Options
+from ipyhlo.programs.program import Program
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.worker import client
 
@@ -31,20 +36,26 @@ def compile_seconds(compilation: Compilation) -> float:
     return sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
 
 
-def trial(compilation: Compilation, **changes: Any) -> Compilation:
-    """It may crash or hang, so it runs in a worker wherever it can."""
-    options = compilation.options
-    can_isolate = compilation.program.target(options) == targets.CPU and not compilation.lowering.plugins.unportable
+def trial(
+    compilation: Compilation,
+    options: Options | None = None,
+    program: Program | None = None,
+    entry: Entry | None = None,
+    **changes: Any,
+) -> Compilation:
+    """What is left out is the compilation's own. `changes` are fields of the options, which are taken to be good."""
+    options, program = options or compilation.options, program or compilation.program
+    can_isolate = program.target(options) == targets.CPU and not program.lowering(options).plugins.unportable
     options = dataclasses.replace(options, isolate=options.isolate or can_isolate, assert_nonallocating=False)
-    return compilation.with_options(dataclasses.replace(options, **changes), is_trial=True)
+    options = dataclasses.replace(options, **changes)
+    return Compilation(program, options, entry or compilation.entry, compilation.user_passes, is_trial=True)
+
+
+def with_remedy(compilation: Compilation, remedy: Mapping[str, Any], **changes: Any) -> Compilation:
+    """`remedy` is spelt as a user gives options. Raises OptionError."""
+    return trial(compilation, compilation.options.updated(remedy), **changes)
 
 
 def in_mlir(compilation: Compilation, function: Callable[..., T], *arguments: Any) -> T:
     """For our own work on a module, which the timeout is not meant for."""
     return client.MLIR.call(compilation.options.limits.unhurried, function, *arguments)
-
-
-def runner(compilation: Compilation, usual_seconds: float) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
-    """For running it on other inputs."""
-    tried = trial(compilation)
-    return lambda inputs: execution.execute(tried, inputs, patience(usual_seconds)).outputs

@@ -192,7 +192,7 @@ class Compiles(Sequence[Compile]):
     @property
     def widget(self) -> Any:
         """The list as an ipywidgets widget."""
-        widget = display.kept_widget(self, lambda: display.list_widget(self))
+        widget = display.kept_widget(self, lambda: display.front_end().list_widget(self))
         widget.refresh()
         return widget
 
@@ -204,10 +204,10 @@ class Compiles(Sequence[Compile]):
         printer.text(repr(self))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        return display.list_bundle(self)
+        return display.front_end().list_bundle(self)
 
     def _ipython_display_(self) -> None:
-        display.show_list(self)
+        display.front_end().show_list(self)
 
 
 def listing_of(compiles: Compiles) -> listing.Listing:

@@ -17,7 +17,7 @@ import jax
 import msgspec
 
 from ipyhlo.capturing import callers, warm
-from ipyhlo.capturing.listening import Listener
+from ipyhlo.capturing.listener import Listener
 from ipyhlo.errors import PACKAGE_FOLDER
 from ipyhlo.ir import mlir
 from ipyhlo.ir.model import Source, innermost_user_frame

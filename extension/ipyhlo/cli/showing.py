@@ -68,7 +68,7 @@ def _of_a_run(run: Run, output: Path | None) -> Outcome:
         "findings": None,
         "memory": None,
     }
-    told = [display.passes(compilation)]
+    told = [display.front_end().of_all_passes(compilation)]
     if result.final:
         findings = run.findings
         data["findings"] = [records.of(each, "kind", "message", "source", "remedy", "gain") for each in findings]

@@ -21,7 +21,6 @@ from ipyhlo.programs.capabilities import COMPILABLE, NOTHING, Has
 from ipyhlo.programs.program import Lowering, Program, default_platform, undonated
 from ipyhlo.programs.values import Value
 from ipyhlo.steps.blob import Blob
-from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored import archive, schema
 
@@ -91,8 +90,10 @@ class KeptProgram(Program):
     def ops(self, options: Options, unrolled_trips: float) -> int:
         return limits.ops_of_module(self.record.module, options, unrolled_trips) if self.record.module else 0
 
-    def given_steps(self) -> StageResult:
-        raise OptionError(self.refusal("Compiling it again", Has.MODULE))
+    def under(self, options: Options) -> Program:
+        if refusal := self.refusal("Compiling it again", Has.MODULE):
+            raise OptionError(refusal)
+        return super().under(options)
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         details = self._details

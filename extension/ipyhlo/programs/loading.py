@@ -82,7 +82,10 @@ def _from_bytes(name: str, data: bytes, options: Options) -> tuple[Program, dict
         return _from_bytecode(name, Blob.of(data), options), {}
     text = wrappings.decoded(data)
     if "\0" in text or text[:2_000].count("\ufffd") > 20:
-        raise CompileError(f"{name} is the wrong kind of file: it is binary, but not MLIR bytecode. {_EXPECTED}")
+        raise CompileError(
+            f"{name} is the wrong kind of file: it is binary, but not MLIR bytecode. If it is text in UTF-16 with no "
+            f"byte order mark, save it as UTF-8. {_EXPECTED}"
+        )
     return _from_text(name, text, options)
 
 

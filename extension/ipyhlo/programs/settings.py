@@ -61,3 +61,17 @@ def _option(name: str, value: Any) -> Any:
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def widened(old: Settings, inputs: int, more_inputs: int, outputs: int, more_outputs: int) -> Settings:
+    """For a module that takes and returns more values, after its own."""
+    return dataclasses.replace(
+        old,
+        propagate_to_inputs=_extended(old.propagate_to_inputs, inputs, [False] * more_inputs),
+        propagate_to_outputs=_extended(old.propagate_to_outputs, outputs, [True] * more_outputs),
+    )
+
+
+def _extended(flags: tuple[bool, ...], count: int, more: list[bool]) -> tuple[bool, ...]:
+    """XLA takes a single flag for all."""
+    return (*(flags * count if len(flags) == 1 else flags), *more) or (False,)

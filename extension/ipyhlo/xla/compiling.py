@@ -110,9 +110,7 @@ def _compile(
         # so the dumps must name every pass.
         passes = ".*" if limits.isolate and not every else ".+"
         try:
-            done = jobs.lane(job).call(
-                limits, compiler.compile_and_dump, job, str(folder), passes, quick, on_log=on_log
-            )
+            done = jobs.call(job, limits, compiler.compile_and_dump, str(folder), passes, quick, on_log=on_log)
             log.flush()
         except pacer.Overtaken:
             assert beside and beside.compiled

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 
 from ipyhlo import targets
 from ipyhlo.jax_private import config, staging
 from ipyhlo.options.exclusions import XLA
+from ipyhlo.options.limits import Limits
 from ipyhlo.options.table import Options
 from ipyhlo.programs import limits
 from ipyhlo.programs.program import Lowering
 from ipyhlo.runtime.job import Job
 from ipyhlo.steps.blob import Blob
+from ipyhlo.targets.target import Target
 from ipyhlo.worker import client
+
+T = TypeVar("T")
 
 
 def make(lowering: Lowering, options: Options, module: Blob | None = None) -> Job:
@@ -62,5 +67,10 @@ def _cpus() -> int:
         return 0
 
 
-def lane(job: Job) -> client.Lane:
-    return client.ACCELERATOR if job.target.needs_hardware else client.XLA
+def call(job: Job, limits: Limits, function: Callable[..., T], *arguments: Any, **how: Any) -> T:
+    """Run `function(job, *arguments)` in a worker for its target. Raises Stopped."""
+    return lane(job.target).call(limits, function, job, *arguments, **how)
+
+
+def lane(target: Target) -> client.Lane:
+    return client.ACCELERATOR if target.needs_hardware else client.XLA

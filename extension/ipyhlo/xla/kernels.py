@@ -78,7 +78,7 @@ def of_job(job: Job, final_hlo: Snapshot, limits: Limits) -> list[Kernel]:
         return known[0]
     activity.report("XLA: generating code")
     with scratch.dump_space() as folder:
-        seconds = jobs.lane(job).call(limits, compiler.dump_kernels, job, str(folder))
+        seconds = jobs.call(job, limits, compiler.dump_kernels, str(folder))
         scratch.check_room()
         files = sorted(folder.glob("*.*"))
         found = _with_excerpts(read(files, final_hlo, job.target), final_hlo.listing, files)
@@ -103,7 +103,7 @@ def whole_excerpt(job: Job, kernel: Kernel, limits: Limits) -> Excerpt:
     assert kernel.excerpt
     if not _ELIDED.search(text := kernel.excerpt.text):
         return kernel.excerpt
-    values = jobs.lane(job).call(limits, compiler.constants_named, job, [name for name, _ in _ELIDED.findall(text)])
+    values = jobs.call(job, limits, compiler.constants_named, [name for name, _ in _ELIDED.findall(text)])
     text = _ELIDED.sub(lambda found: found[0].replace(found[2], values[found[1]]), text)
     return dataclasses.replace(kernel.excerpt, text=text)
 

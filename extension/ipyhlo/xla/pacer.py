@@ -49,9 +49,7 @@ class Pacer(activity.Watcher):
     def begin(self) -> None:
         def work() -> compiler.Compiled:
             with scratch.dump_space() as folder:  # for the buffer assignment
-                return jobs.lane(self._job).call(
-                    self._limits, compiler.compile_and_dump, self._job, str(folder), "", True
-                )
+                return jobs.call(self._job, self._limits, compiler.compile_and_dump, str(folder), "", True)
 
         self.has_begun = True
         activity.start(work, self, self._end)
@@ -60,6 +58,6 @@ class Pacer(activity.Watcher):
         self.compiled = None if outcome.exception() else outcome.result()
 
     def check(self, message: str = "") -> None:
-        if jobs.lane(self._job).is_crowded:
+        if jobs.lane(self._job.target).is_crowded:
             raise Cancelled("Another compile needs the worker.")
         super().check(message)

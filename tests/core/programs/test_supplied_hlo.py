@@ -103,7 +103,7 @@ def test_optimized_hlo_is_shown_as_it_is():
     assert "already optimized" in run.notes[0] and "does not say which pass" in run.notes[0]
     assert (run.cost.flops, run.cost.temporary_bytes) == (compiled.cost_analysis()["flops"], None)
     assert "was not checked" in run.findings.unchecked
-    with pytest.raises(ipyhlo.CompileError, match="needs XLA.s passes and buffers"):
+    with pytest.raises(ipyhlo.CompileError, match="passes and buffers"):
         run.memory()
     assert_same(run.execute(x, x), step(x, x), rtol=1e-5)
     again = run.with_options(excluded_passes="fusion")

@@ -34,7 +34,7 @@ ENCODINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a bom": lambda text: text.encode("utf-16-le"),
+    "utf-16, big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "fenced": lambda text: f"Here it is:\n```mlir\n{text}\n```\nThanks!".encode(),
     "no-break spaces": lambda text: text.replace("  ", "\xa0 ").encode(),
 }
@@ -152,3 +152,8 @@ def test_a_custom_call_that_the_backend_lacks_is_named():
     assert "check.expect_eq" in run.failure.message
     with pytest.raises(ipyhlo.CompileError, match=r"check\.expect_eq"):
         run.execute(np.ones(2))
+
+
+def test_utf_16_with_no_mark_is_refused_with_its_cure():
+    with pytest.raises(ipyhlo.CompileError, match="no byte order mark, save it as UTF-8"):
+        ipyhlo.code_ir("func.func @main() { return }".encode("utf-16-le"))

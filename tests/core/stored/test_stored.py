@@ -79,7 +79,7 @@ def test_the_sample_of_version_1_opens_whole_with_no_compiler(monkeypatch):
     assert (run.memory().peak_bytes, run.cost.flops, run.cost.aliased_bytes) == (5508, 4674, 256)
     [collective] = run.collectives
     assert collective.axes == ("rows",) and str(collective.source) == "step.py:13: return w - rate * scores.sum() / 3"
-    assert run.findings == [] and "not kept" in run.findings.unchecked
+    assert run.findings == [] and "needs the values of the arguments" in run.findings.unchecked
 
 
 def test_the_sample_is_compiled_again_only_on_request_and_says_so(capsys):

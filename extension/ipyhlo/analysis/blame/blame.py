@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ipyhlo import activity, execution
-from ipyhlo.analysis import trials, units
+from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.blame import after_hlo, references, rewritten
 from ipyhlo.analysis.blame.pass_bisection import Off, Switchboard
@@ -94,8 +94,7 @@ def blame(compilation: Compilation, arguments: Sequence[Any] = ()) -> Blame:
         compilation = compilation.with_options(compilation.options)
     inputs, remark = execution.inputs_for_trials(compilation, arguments)
     compilation.final(HLO)
-    ran = execution.execute(compilation, inputs)
-    rounding = noise.rounding_of(compilation, inputs, trials.runner(compilation, ran.seconds), ran.outputs)
+    ran, rounding = noise.baseline(compilation, inputs)
     eager = Eager(compilation) if Has.FUNCTION in compilation.program.has else None
     if eager and not eager.is_exact:
         remark = "The code no longer gives this trace, so JAX's own small jits, such as jnp.mean, were taken apart."

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ipyhlo import activity, execution
+from ipyhlo import activity, delta_debugging, execution
 from ipyhlo.analysis import trials
 from ipyhlo.analysis.blame import references
 from ipyhlo.analysis.numerics import distances
@@ -136,14 +135,11 @@ class Switchboard:
             return [replace(suspect, occurrence=at) for at in range(first, end)]
 
         with activity.prefixed(f"Switching off single runs of {suspect.name}"):
-            node = _first(changing, lambda each: not self.restores([*beside, *between(each.id.occurrence + 1, count)]))
+            node = delta_debugging.first(
+                changing, lambda each: not self.restores([*beside, *between(each.id.occurrence + 1, count)])
+            )
             first = node.id.occurrence
-            end = _first(range(first + 1, count + 1), lambda end: self.restores([*beside, *between(first, end)]))
+            end = delta_debugging.first(
+                range(first + 1, count + 1), lambda end: self.restores([*beside, *between(first, end)])
+            )
             return (node, between(first, end)) if self.restores([*beside, *between(first, end)]) else None
-
-
-def _first(items: Sequence[Any], holds: Callable[[Any], object]) -> Any:
-    """Given that it holds from some item on, and for the last. The first is the likeliest."""
-    if len(items) == 1 or holds(items[0]):
-        return items[0]
-    return items[bisect.bisect_left(items, True, 1, len(items) - 1, key=lambda item: bool(holds(item)))]

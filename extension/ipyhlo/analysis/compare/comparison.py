@@ -115,7 +115,7 @@ class Comparison:
         labels = "ab" if first is self._pair[0] else "ba"
         inputs, second_inputs = execution.inputs(first), execution.inputs(second)
         try:
-            ran = execution.execute(first, inputs)
+            ran, rounding = noise.baseline(first, inputs)
         except TimedOut as error:
             return Distance(unknown=f"{labels[0]} did not end in time. {error}")
         # Another function may rightly take far longer.
@@ -126,7 +126,6 @@ class Comparison:
             return Distance(unknown=f"{labels[1]} did not end in time. {error}")
         except CompileError as error:
             return Distance(mismatch=f"{labels[1]} gives no result. {error}")
-        rounding = noise.rounding_of(first, inputs, trials.runner(first, ran.seconds), ran.outputs)
         return distances.distance(outputs[labels.index("a")], outputs[labels.index("b")], rounding)
 
     @briefly_interrupted
@@ -153,10 +152,10 @@ class Comparison:
         return f"a: {self.signatures[0][:300]}\nb: {self.signatures[1][:300]}\n{self.summary}"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        return display.bundle(self._pair[1], compared_with=self._pair[0])
+        return display.front_end().bundle(self._pair[1], compared_with=self._pair[0])
 
     def _ipython_display_(self) -> None:
-        display.show(self._pair[1], compared_with=self._pair[0])
+        display.front_end().show(self._pair[1], compared_with=self._pair[0])
 
     @property
     def _is_from_elsewhere(self) -> bool:

@@ -78,7 +78,7 @@ def in_executable(a: Compilation, b: Compilation) -> Iterator[str]:
     final = a.final(HLO)
     if ELIDED not in final.abridged or not (a.compiles_here and b.compiles_here) or job_of(a) == job_of(b):
         return
-    first, second = (jobs.lane(job_of(c)).call(c.options.limits, compiler.large_constants, job_of(c)) for c in (a, b))
+    first, second = (jobs.call(job_of(c), c.options.limits, compiler.large_constants) for c in (a, b))
     listing, shared = final.listing, set(second)
     holders = [at for at, op in enumerate(listing.ops) if op.name == "constant"]
     is_reordered = sorted(first) == sorted(second)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ipyhlo import activity
+from ipyhlo import activity, delta_debugging
+from ipyhlo.analysis import trials
 from ipyhlo.analysis.findings.finding import switching_off
 from ipyhlo.analysis.findings.result_check import Judge
 from ipyhlo.compilation import Compilation
@@ -40,15 +39,10 @@ def find(compilation: Compilation) -> Culprit:
     passes = dict(zip(compilation.stage(STABLEHLO).steps, compilation.plan.active))
     with activity.prefixed("Finding the pass that changes the result"):
         changing = [step for step in passes if step.changed]
-        outer = changing[_first(len(changing), lambda at: judge.is_wrong(changing[at].after))]
+        outer = delta_debugging.first(changing, lambda step: judge.is_wrong(step.after))
         planned = passes[outer]
         step = (_Patterns(outer, planned, judge, compilation.options).guilty() if planned.patterns else None) or outer
         return Culprit(step, _source(step), _remedy(compilation, judge, step, outer))
-
-
-def _first(count: int, is_wrong: Callable[[int], bool | None]) -> int:
-    """By bisection, given that the last one is wrong. What gives no result at all counts as right."""
-    return bisect.bisect_left(range(count - 1), True, key=lambda at: bool(is_wrong(at)))
 
 
 class _Patterns:
@@ -79,7 +73,7 @@ class _Patterns:
         names = sorted(dict.fromkeys(map(pattern_name, self._listed.patterns)), key=safe_patterns.LEFT_OUT.__contains__)
         needed: list[str] = []
         while names and len(needed) < _MOST_NEEDED and not self._is_wrong(needed):
-            last = _first(len(names), lambda at: self._is_wrong([*needed, *names[: at + 1]]))
+            last = delta_debugging.first(range(len(names)), lambda at: self._is_wrong([*needed, *names[: at + 1]]))
             needed.append(names[last])
             del names[last:]
         return needed
@@ -119,10 +113,9 @@ def _remedy(compilation: Compilation, judge: Judge, step: Node, outer: Node) -> 
         switching_off(compilation, outer),
     ]
     for remedy in remedies:
-        mended = options.updated(remedy)
-        if mended == options:
+        if options.updated(remedy) == options:
             continue
-        final = compilation.with_options(mended, is_trial=True).stage(STABLEHLO).final
+        final = trials.with_remedy(compilation, remedy).stage(STABLEHLO).final
         if final and judge.is_wrong(final) is False:
             return remedy
     return {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 
 from ipyhlo import activity
@@ -51,12 +52,10 @@ def tried(compilation: Compilation, proposal: Proposal) -> Finding:
 
 
 def _compiled(compilation: Compilation, proposal: Proposal) -> Compilation | None:
-    base = trials.trial(compilation)
-    seconds = trials.compile_seconds(compilation)
-    try:
-        options = base.options.updated(proposal.options)
-        timeout = min(options.timeout, trials.patience(seconds))
-        mended = base.with_options(dataclasses.replace(options, timeout=timeout), is_trial=True)
-    except OptionError:
-        return None
-    return mended if options != base.options and mended.stage(HLO).final else None
+    options = compilation.options
+    timeout = min(options.timeout, trials.patience(trials.compile_seconds(compilation)))
+    with contextlib.suppress(OptionError):
+        if options.updated(proposal.options) != options:
+            mended = trials.with_remedy(compilation, proposal.options, timeout=timeout)
+            return mended if mended.stage(HLO).final else None
+    return None

@@ -152,4 +152,4 @@ class Judge:
 
     def _run(self, job: Job, inputs: Sequence[np.ndarray], seconds: float) -> running.Executed:
         limits = Limits(True, self._compilation.options.timeout, seconds)
-        return jobs.lane(job).call(limits, running.execute, job, list(inputs))
+        return jobs.call(job, limits, running.execute, list(inputs))

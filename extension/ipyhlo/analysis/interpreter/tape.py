@@ -19,6 +19,7 @@ from ipyhlo.runtime.job import Job
 from ipyhlo.steps.cache import Cache
 from ipyhlo.worker import main
 
+REDUCTIONS = frozenset(["reduce_sum", "reduce_prod", "reduce_max", "reduce_min"])
 _REPORT_SECONDS = 0.1
 _executables: Cache[Job, runtime.Loaded] = Cache(limit=1_000)
 

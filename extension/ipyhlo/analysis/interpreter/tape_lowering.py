@@ -16,9 +16,8 @@ import jax
 import numpy as np
 
 from ipyhlo import activity, execution
-from ipyhlo.analysis import units
+from ipyhlo.analysis import floats, units
 from ipyhlo.analysis.interpreter import tape
-from ipyhlo.analysis.nan import taint_rules
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError, TimedOut
 from ipyhlo.ir.model import Source, innermost_user_frame
@@ -29,7 +28,6 @@ from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value
 from ipyhlo.steps.cache import Cache
-from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 from ipyhlo.xla import jobs
 
@@ -74,10 +72,9 @@ class Tape:
         compilation = self._compilation
         # An abstract argument is unused, or it would have been refused.
         arrays = [np.zeros(()) if p.array is None else p.on_host(p.array) for p in compilation.program.parameters]
-        lane = client.ACCELERATOR if compilation.target.needs_hardware else client.XLA
         try:
             limits = replace(compilation.options.limits, run_seconds=seconds)
-            return lane.call(limits, function, self._block, arrays, *more)
+            return jobs.lane(compilation.target).call(limits, function, self._block, arrays, *more)
         except Stopped as error:
             kind = TimedOut if error.timed_out else CompileError
             raise kind(f"Evaluating {compilation.program.name} op by op failed: {error}") from None
@@ -107,7 +104,7 @@ class Tape:
                 return numbers[atom]
             constant = atom.val if jaxprs.is_literal(atom) else captured[atom]
             array = Value(Value.UNNAMED, atom.aval.shape, atom.aval.dtype).on_host(constant)
-            if taint_rules.is_finite(array):
+            if floats.is_finite(array):
                 return new_slot(array)
             site = self._site(Site(reader, jaxpr, constant))
             instructions.append(tape.Instruction(site, tape.Constant(array), (), (new_slot(),)))
@@ -165,7 +162,7 @@ class Tape:
         positions = {value: at for at, value in enumerate(program.parameters)}
         operands = tuple(positions[v] if v in positions else v.on_host(v.array) for v in lowering.inputs)
         axes = equation.params.get("dimension_numbers" if name == "dot_general" else "axes")
-        is_read = name == "dot_general" or name in taint_rules.REDUCTIONS
+        is_read = name == "dot_general" or name in tape.REDUCTIONS
         op = tape.Apply(name, jobs.make(lowering, self._options), operands, axes if is_read else None)
         return op if program.constants else _lowered.put(key, op)
 
@@ -200,7 +197,7 @@ def _primal_results(jaxpr: Any) -> set[Any]:
     read = {var for equation, _ in scoped for var in _variables(equation.invars)}
     forward = (equation for equation, scopes in scoped if jaxprs.TRANSPOSE not in scopes)
     made = (var for equation in forward for var in equation.outvars if var not in read)
-    return {var for var in made if taint_rules.is_float(getattr(var.aval, "dtype", np.int8))}
+    return {var for var in made if floats.is_float(getattr(var.aval, "dtype", np.int8))}
 
 
 def _needed(jaxpr: Any, also: set[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ipyhlo import activity, execution, jax_private
-from ipyhlo.analysis import units
+from ipyhlo.analysis import floats, units
 from ipyhlo.analysis.answer import Answer
 from ipyhlo.analysis.blame.blame import Blame, blame
 from ipyhlo.analysis.interpreter import tape_lowering
@@ -68,7 +68,7 @@ def first_nan(compilation: Compilation) -> FirstNan | None:
     activity.report("Running the compiled program")
     with contextlib.suppress(execution.Unrunnable):  # it reaches a host callback
         compiled = execution.execute(compilation, execution.inputs(compilation)).outputs
-        if all(map(taint_rules.is_finite, compiled)):
+        if all(map(floats.is_finite, compiled)):
             return None
     tape = Tape(compilation, program.traced.jaxpr, opens=lambda _: True)
     if found := tape.run(taint_propagation.first_bad, compiled):
@@ -77,7 +77,7 @@ def first_nan(compilation: Compilation) -> FirstNan | None:
 
 
 def _only_when_compiled(compilation: Compilation, compiled: Sequence[np.ndarray]) -> FirstNan:
-    what = "NaN" if taint_rules.has_nan(compiled) else "infinity"
+    what = "NaN" if floats.has_nan(compiled) else "infinity"
     blamed = blame(compilation)
     said = f"The {what} appears only when the program is compiled: op by op, those elements do not have it. "
     return FirstNan(blamed.source, blamed.primitive, said + blamed.summary, blame=blamed)

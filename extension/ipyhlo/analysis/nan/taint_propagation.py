@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ipyhlo.analysis import floats
 from ipyhlo.analysis.interpreter.tape import Apply, Block, Held, Machine, Rows
 from ipyhlo.analysis.nan import taint_rules
 from ipyhlo.analysis.nan.taint_rules import CLEAN, EVENT_SHIFT, INFINITE, RANK_SHIFT
@@ -132,7 +133,7 @@ class _Tracker(Machine):
 
     def apply(self, op: Apply, operands: list[Held]) -> list[Held]:
         outputs = self.execute(op, operands)
-        spoiled = [at for at, output in enumerate(outputs) if not taint_rules.is_finite(output.array)]
+        spoiled = [at for at, output in enumerate(outputs) if not floats.is_finite(output.array)]
         if not spoiled:
             return outputs
         arrays = [each.array for each in operands]
@@ -187,14 +188,14 @@ class _Tracker(Machine):
         return value
 
     def argument(self, position: int, array: np.ndarray) -> Held:
-        return Held(array) if taint_rules.is_finite(array) else self._mark(Held(array), "argument", position)
+        return Held(array) if floats.is_finite(array) else self._mark(Held(array), "argument", position)
 
     def constant(self, array: np.ndarray) -> Held:
         return self._mark(Held(array), "constant")
 
     def row(self, whole: Held, at: int) -> Held:
         row = super().row(whole, at)
-        if whole.marks and not taint_rules.is_finite(row.array):
+        if whole.marks and not floats.is_finite(row.array):
             row.marks = _Marks.of(whole.marks.labels[at, ...], [whole.marks.events])
         return row
 
@@ -232,7 +233,7 @@ def first_bad(block: Block, arguments: list[np.ndarray], compiled: list[np.ndarr
     with np.errstate(all="ignore"):
         outputs = tracker.run(block, [tracker.argument(at, array) for at, array in enumerate(arguments)])
         results = compiled or [output.array for output in outputs]
-        is_bad = np.isnan if taint_rules.has_nan(results) else np.isinf
+        is_bad = np.isnan if floats.has_nan(results) else np.isinf
         counting = {
             at: np.where(is_bad(output.array) & is_bad(results[at]), output.marks.labels, CLEAN)
             for at, output in enumerate(outputs)

@@ -13,6 +13,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from ipyhlo.analysis.floats import is_float
+from ipyhlo.analysis.interpreter.tape import REDUCTIONS
+
 # From the top bit down, a label has: whether it is an infinity, its event, its rank in that event, and two doubts.
 INFINITE, CLEAN = 1 << 61, 1 << 62
 EVENT_SHIFT, RANK_SHIFT = 34, 2
@@ -38,20 +41,6 @@ _MOVING = """
 _FACTORING = "cholesky eig eigh geqrf geqp3 hessenberg lu qr schur svd tridiagonal"
 ELEMENTWISE = frozenset([*_ELEMENTWISE.split(), *_PICKING, "select_n"])
 _MOVES, _FACTORS = frozenset(_MOVING.split()), frozenset(_FACTORING.split())
-REDUCTIONS = frozenset(["reduce_sum", "reduce_prod", "reduce_max", "reduce_min"])
-
-
-@functools.cache
-def is_float(dtype: Any) -> bool:
-    return bool(jnp.issubdtype(dtype, jnp.inexact))
-
-
-def is_finite(array: np.ndarray) -> bool:
-    return not is_float(array.dtype) or bool(np.isfinite(array).all())
-
-
-def has_nan(arrays: Arrays) -> bool:
-    return any(is_float(array.dtype) and np.isnan(array).any() for array in arrays)
 
 
 def behind(primitive: str, axes: Any, operands: Arrays, labels: Labels, outputs: Arrays, run: Run) -> list[Any]:

@@ -6,7 +6,6 @@ not, fewer values are taken out at a time.
 
 from __future__ import annotations
 
-import bisect
 import collections
 import functools
 import itertools
@@ -16,8 +15,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ipyhlo import activity
-from ipyhlo.analysis.nan import taint_rules
+from ipyhlo import activity, delta_debugging
+from ipyhlo.analysis import floats
 from ipyhlo.analysis.numerics import distances, noise
 from ipyhlo.analysis.numerics.distances import Distance
 from ipyhlo.analysis.numerics.instrumentation import Arrays, Taken, Tappable, Tapped
@@ -136,7 +135,7 @@ class Search:
         while start < trips:
             end = min(2 * start, trips - 1)
             if parts(end):
-                return place.at(start + bisect.bisect_left(range(start, end), True, key=parts))
+                return place.at(delta_debugging.first(range(start, end + 1), parts))
             start = end + 1
         return None
 
@@ -225,7 +224,7 @@ class _Measure:
             wide = max(
                 a.dtype,
                 b.dtype,
-                np.dtype("f" if taint_rules.is_float(a.dtype) else "i"),
+                np.dtype("f" if floats.is_float(a.dtype) else "i"),
                 key=lambda each: each.itemsize,
             )
             a, b = a.astype(wide), b.astype(wide)
@@ -249,7 +248,7 @@ class _Measure:
 def _gap(a: np.ndarray, b: np.ndarray) -> float:
     """Between two whole arrays. It is infinite if a NaN or an infinity is in only one."""
     differs = distances.differs(a, b)
-    if not taint_rules.is_float(a.dtype):
+    if not floats.is_float(a.dtype):
         return float(np.sqrt(np.count_nonzero(differs)))
     wide = np.complex128 if np.iscomplexobj(a) else np.float64
     with np.errstate(all="ignore"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from ipyhlo.analysis.numerics import taps
 from ipyhlo.analysis.numerics.taps import Path, Spot
 from ipyhlo.compilation import Compilation
 from ipyhlo.mlir import surgery
-from ipyhlo.programs.settings import Settings
+from ipyhlo.programs.settings import widened
 from ipyhlo.programs.supplied.module import derived
 from ipyhlo.steps.blob import Blob
 from ipyhlo.steps.cache import Cache
@@ -55,8 +54,7 @@ class Tappable:
         module = trials.in_mlir(compilation, taps.tapped, self._module, path, wanted)
         settings = widened(compilation.lowering.settings, len(self.inputs), loops, len(self.results), len(spots) + 1)
         program = derived(compilation.program, module, compilation.options, settings)
-        tried = Compilation(program, compilation.options, compilation.entry, compilation.user_passes, is_trial=True)
-        return Tapped(trials.trial(tried), len(self.results), trials.patience(self._ran.seconds))
+        return Tapped(trials.trial(compilation, program=program), len(self.results), trials.patience(self._ran.seconds))
 
 
 @dataclass(frozen=True)
@@ -70,17 +68,3 @@ class Tapped:
         more = [np.asarray(iteration, np.int32) for iteration in iterations]
         outputs = execution.execute(self.compilation, [*inputs, *more], self.seconds).outputs
         return Taken(outputs[: self.results], int(outputs[self.results]), outputs[self.results + 1 :])
-
-
-def widened(old: Settings, inputs: int, more_inputs: int, outputs: int, more_outputs: int) -> Settings:
-    """For a module that takes and returns more values, after its own."""
-    return dataclasses.replace(
-        old,
-        propagate_to_inputs=_extended(old.propagate_to_inputs, inputs, [False] * more_inputs),
-        propagate_to_outputs=_extended(old.propagate_to_outputs, outputs, [True] * more_outputs),
-    )
-
-
-def _extended(flags: tuple[bool, ...], count: int, more: list[bool]) -> tuple[bool, ...]:
-    """XLA takes a single flag for all."""
-    return (*(flags * count if len(flags) == 1 else flags), *more) or (False,)

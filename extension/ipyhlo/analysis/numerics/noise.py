@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 
-from ipyhlo.analysis.nan import taint_rules
+from ipyhlo import execution
+from ipyhlo.analysis import floats, trials
 from ipyhlo.analysis.numerics.distances import Rounding, largest_finite
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
+from ipyhlo.runtime.running import Executed
 from ipyhlo.stages.stablehlo import STABLEHLO
 
 Arrays = Sequence[np.ndarray]
@@ -31,14 +33,23 @@ def rounding_of(compilation: Compilation, inputs: Arrays, run: Callable[[Arrays]
     return Rounding(coarsest, max(map(largest_finite, inputs), default=0.0), outputs, Nudged(inputs, run, coarsest))
 
 
+def baseline(compilation: Compilation, inputs: Arrays) -> tuple[Executed, Rounding]:
+    """A result to hold others against, and how it rounds. Raises CompileError."""
+    ran = execution.execute(compilation, inputs)
+    tried, seconds = trials.trial(compilation), trials.patience(ran.seconds)
+    return ran, rounding_of(
+        compilation, inputs, lambda other: execution.execute(tried, other, seconds).outputs, ran.outputs
+    )
+
+
 def coarsest_of_two(a: Compilation, b: Compilation) -> tuple[Any, int]:
     """The narrowest float that either computes in, or that only one has at all. And which is the finer, 0 or 1."""
     modules = [each.lowering.module.abridged for each in (a, b)]
-    floats = []
+    narrowest = []
     for compilation, own, other in zip((a, b), modules, reversed(modules)):
         alone = (dtype for name, dtype in _NARROW.items() if _has(own, name) and not _has(other, name))
-        floats.append(min(_coarsest_float(compilation), next(alone, np.float64), key=_digits))
-    return min(floats, key=_digits), int(_digits(floats[1]) > _digits(floats[0]))
+        narrowest.append(min(_coarsest_float(compilation), next(alone, np.float64), key=_digits))
+    return min(narrowest, key=_digits), int(_digits(narrowest[1]) > _digits(narrowest[0]))
 
 
 def _has(module: str, element: str) -> bool:
@@ -65,13 +76,13 @@ class Nudged:
 
     def __iter__(self) -> Iterator[Arrays]:
         random = np.random.default_rng(0)
-        if any(taint_rules.is_float(array.dtype) for array in self._inputs):
+        if any(floats.is_float(array.dtype) for array in self._inputs):
             with contextlib.suppress(CompileError):  # on other inputs, a loop may never end
                 for _ in range(_RUNS):
                     yield self._run([self._nudged(array, random) for array in self._inputs])
 
     def _nudged(self, array: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        if not taint_rules.is_float(array.dtype):
+        if not floats.is_float(array.dtype):
             return array
         eps = max(float(jnp.finfo(dtype).eps) for dtype in (array.dtype, self._coarsest))
         wide = np.promote_types(array.dtype, np.float32) if array.itemsize > 2 else np.float32

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Iterator
 
-from ipyhlo.analysis.nan import taint_rules
+from ipyhlo.analysis import floats
 from ipyhlo.analysis.numerics.taps import ARGUMENT, Spot
 
 Pair = tuple[Spot, Spot]
@@ -91,7 +91,7 @@ def _first(spots: set[Spot]) -> Spot | None:
 
 
 def _kind(spot: Spot) -> tuple[object, ...]:
-    return spot.name, spot.shape, taint_rules.is_float(spot.dtype), spot.regions
+    return spot.name, spot.shape, floats.is_float(spot.dtype), spot.regions
 
 
 def _stretches(

@@ -6,13 +6,14 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ipyhlo.analysis import trials
 from ipyhlo.analysis.reducing import cuts
 from ipyhlo.compilation import Compilation
-from ipyhlo.options.entries import ENTRIES
+from ipyhlo.options.entries import ENTRIES, Entry
 from ipyhlo.options.table import Options
 from ipyhlo.programs.settings import Settings
 from ipyhlo.programs.supplied.module import SuppliedProgram, derived
@@ -58,9 +59,16 @@ class Case:
     def arrays(self) -> list[np.ndarray]:
         return [parameter.array for parameter in self.program.parameters]
 
-    def compilation(self, is_trial: bool = False) -> Compilation:
-        entry = self.original.entry if self.original.entry.ends_in_mhlo else ENTRIES["code_ir"]
-        return Compilation(self.program, self.options, entry, self.original.user_passes, is_trial)
+    @property
+    def _entry(self) -> Entry:
+        return self.original.entry if self.original.entry.ends_in_mhlo else ENTRIES["code_ir"]
+
+    def trial(self, **changes: Any) -> Compilation:
+        return trials.trial(self.original, self.options, self.program, self._entry, **changes)
+
+    def compilation(self) -> Compilation:
+        """For the user."""
+        return Compilation(self.program, self.options, self._entry, self.original.user_passes)
 
 
 def _cropped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

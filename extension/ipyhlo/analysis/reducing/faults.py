@@ -82,7 +82,5 @@ def _by_mlir(compilation: Compilation) -> str:
 
 def _by_xla(compilation: Compilation, remedy: dict[str, Any]) -> str:
     inputs = execution.inputs(compilation)
-    mended = compilation.with_options(compilation.options.updated(remedy), is_trial=True)
-    right, ours = (execution.execute(each, inputs) for each in (mended, compilation))
-    rounding = noise.rounding_of(mended, inputs, trials.runner(mended, right.seconds), right.outputs)
-    return distances.distance(right.outputs, ours.outputs, rounding).verdict
+    right, rounding = noise.baseline(trials.with_remedy(compilation, remedy), inputs)
+    return distances.distance(right.outputs, execution.execute(compilation, inputs).outputs, rounding).verdict

@@ -36,7 +36,7 @@ class Reducer:
         """Raises CompileError unless the case has the fault."""
         self.best, self.trials, self._fault = case, 1, fault
         start = time.monotonic()
-        if not fault.is_in(trials.trial(case.compilation(is_trial=True))):
+        if not fault.is_in(case.trial()):
             raise CompileError(
                 f"Taken as IR and tried again, the whole program no longer {fault.claim}, so no smaller one can be "
                 "judged. The test must give the same answer each time, and must not need the jaxpr or Python's names."
@@ -64,7 +64,7 @@ class Reducer:
         has_fault = False
         progress = f"Reducing: {self.best.survey.weight[0]:,} ops left, trial {self.trials}"
         with activity.prefixed(progress), contextlib.suppress(CompileError, OptionError):
-            has_fault = self._fault.is_in(trials.trial(case.compilation(is_trial=True), timeout=self._timeout))
+            has_fault = self._fault.is_in(case.trial(timeout=self._timeout))
         if has_fault:
             self.best = case
         else:
@@ -81,7 +81,7 @@ class Reducer:
         )
 
     def _planned(self) -> list[Planned]:
-        return [] if self.best.original.entry.ends_in_mhlo else list(self.best.compilation(is_trial=True).plan.active)
+        return [] if self.best.original.entry.ends_in_mhlo else list(self.best.trial().plan.active)
 
     def _passes(self) -> None:
         base = self.best
@@ -101,7 +101,7 @@ class Reducer:
     def _skip_ahead(self) -> None:
         """Start from what the first passes leave, without them."""
         base, runs = self.best, self._planned()
-        steps = trials.trial(base.compilation(is_trial=True)).stage(STABLEHLO).steps if len(runs) > 1 else ()
+        steps = base.trial().stage(STABLEHLO).steps if len(runs) > 1 else ()
         for done in range(min(len(steps), len(runs) - 1), 0, -1):
             later = dataclasses.replace(base, module=steps[done - 1].after.with_locations().blob)
             if self.holds(self._running(later, runs[done:])):
@@ -188,7 +188,7 @@ def _values_in(case: Case) -> dict[tuple[int, int], np.ndarray]:
     """Of the ops of @main, as they are without MLIR's passes. Empty if the program does not run like that."""
     plain = dataclasses.replace(case, options=Options(target=case.options.target, timeout=case.options.timeout))
     with contextlib.suppress(CompileError), activity.prefixed("Reducing: taking the values out"):
-        tappable = Tappable(plain.compilation(is_trial=True), case.arrays, case.module)
+        tappable = Tappable(plain.trial(), case.arrays, case.module)
         spots = sorted((spot for spot in tappable.spots() if spot.op != ARGUMENT), key=lambda spot: spot.bytes)
         totals = itertools.accumulate(spot.bytes for spot in spots)
         spots = [spot for spot, total in zip(spots, totals) if total <= _MOST_TAKEN_BYTES]

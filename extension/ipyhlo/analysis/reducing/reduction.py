@@ -153,7 +153,7 @@ def _start(
             f"No pass fails, and the result cannot be checked. Pass keep= to say what to keep. {error}"
         ) from None
     is_traced = Has.FUNCTION in compilation.program.has
-    return case, faults.of_result(compilation if is_traced else case.compilation(is_trial=True))
+    return case, faults.of_result(compilation if is_traced else case.trial())
 
 
 def _forgiving(keep: Callable[[Compilation], object]) -> Callable[[Compilation], bool]:

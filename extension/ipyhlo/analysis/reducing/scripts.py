@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipyhlo.analysis import trials
 from ipyhlo.analysis.reducing.reduction import Reduction
 from ipyhlo.compilation import Compilation
 from ipyhlo.mlir.enzyme import enzyme_opt
@@ -114,7 +115,7 @@ def script(reduction: Reduction, module: str) -> Script:
     lines = ["text = IR", *map(_applying, steps)]
     if is_run:
         lines.append(f"arguments = [{', '.join(map(_literal, reduction.case.arrays))}]")
-        mended = compilation.with_options(compilation.options.updated(fault.remedy), is_trial=True)
+        mended = trials.with_remedy(compilation, fault.remedy)
         lines.append(f"expected = run(xla(IR{_flags(mended)}))")
         lines += [f"actual = run(xla(text{_flags(compilation)}))", _COMPARE.rstrip()]
     elif uses_xla:

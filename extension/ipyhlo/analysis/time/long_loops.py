@@ -10,12 +10,12 @@ import numpy as np
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import trials
-from ipyhlo.analysis.numerics.instrumentation import widened
 from ipyhlo.analysis.time import trip_counts
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.programs.settings import widened
 from ipyhlo.runtime import profiling, running
 from ipyhlo.runtime.profiling import Traced
 from ipyhlo.stages.hlo import job_of

@@ -6,12 +6,12 @@ Every line keeps its number, so that an error points at the user's own text. Onl
 from __future__ import annotations
 
 import ast
-import codecs
 import re
 import warnings
 from collections.abc import Iterator
 
 import msgspec
+import webencodings
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _ECHO = re.compile(
@@ -37,11 +37,8 @@ _MOST_PREFIXES = 8
 
 
 def decoded(data: bytes) -> str:
-    """Windows' shells write UTF-16, and some tools leave out its mark."""
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return tidied(data.decode(encoding, errors="replace"))
+    """As UTF-8, or as its byte order mark says: PowerShell writes UTF-16."""
+    return tidied(webencodings.decode(data, "utf-8")[0])
 
 
 def tidied(text: str) -> str:
