@@ -9,10 +9,10 @@ import lzma
 import os
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import zstandard
 
@@ -27,6 +27,9 @@ from ipyhlo.programs.supplied.module import PASTED, SuppliedProgram
 from ipyhlo.programs.supplied.text import Text, check_size
 from ipyhlo.steps.blob import Blob
 
+# Each kind of program gives None for a source that is not its own. What none of them takes is read as IR.
+LOADERS: tuple[Callable[[object, Options], Program | None], ...] = (staged.load, exported.load, dump_folder.load)
+
 _EXPECTED = "ipyhlo reads StableHLO text or bytecode, HLO text, an XLA dump folder, a reproducer or a stored run."
 _PROTO = re.compile(r'^ *entry_computation_name: "', re.MULTILINE)
 _COMPRESSED: dict[bytes, tuple[str, Any]] = {
@@ -39,12 +42,12 @@ _COMPRESSED: dict[bytes, tuple[str, Any]] = {
 
 def load(source: object, options: Options) -> tuple[Program, dict[str, Any]]:
     """The program, and the options that it asks for, as a reproducer does."""
-    if program := staged.load(source):
-        return program, {}
-    if isinstance(source, jax.export.Exported):
-        return exported.program(source, options), {}
-    if path := path_of(source):
-        return _from_path(path, options)
+    source = path_of(source) or source
+    for loader in LOADERS:
+        if program := loader(source, options):
+            return program, {}
+    if isinstance(source, Path):
+        return _from_path(source, options)
     if isinstance(source, bytes | bytearray):
         return _from_bytes(PASTED, bytes(source), options)
     if isinstance(source, str):
@@ -67,8 +70,6 @@ def _is_path(text: str) -> bool:
 
 
 def _from_path(path: Path, options: Options) -> tuple[Program, dict[str, Any]]:
-    if path.is_dir():
-        return dump_folder.Folder(path).program(options), {}
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise FileNotFoundError(f"{str(path)!r} {problem}. Relative paths start at {os.getcwd()!r}.")

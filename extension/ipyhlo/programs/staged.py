@@ -22,10 +22,10 @@ from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value, is_array
 
 
-def load(source: Any) -> Program | None:
+def load(source: Any, options: Options) -> Program | None:
     """None if `source` is none of these."""
     if isinstance(source, jax.stages.Traced):
-        return _Traced(source)
+        return Traced(source)
     if isinstance(source, jax.stages.Lowered):
         return _Lowered(source)
     if isinstance(getattr(source, "traced", None), jax.stages.Traced):
@@ -44,7 +44,7 @@ def bound(program: Program, tree: Any, args: Sequence[Any], kwargs: Mapping[str,
     return {program.parameters[at]: array for at, array in signature.bind(args, kwargs, program.check).items()}
 
 
-class _Traced(TracedProgram):
+class Traced(TracedProgram):
     def __init__(self, traced: Any) -> None:
         super().__init__(traced.fun_name, traced)
 

@@ -1,4 +1,4 @@
-"""Figures on ops, summed by line. Memory, time and communication are each a Breakdown."""
+"""Figures on ops, each with its whole stack and scope, and their sums by line."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from more_itertools import map_reduce
+
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Table
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Scope
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,17 @@ class Figure:
     amount: float
     instruction: str
     source: Source | None
+    scope: Scope
     what: str  # the figures of one line that have the same words here are told as one
     group: str = ""  # a line has a row for each
     name: str = ""  # of an argument or an output
     reason: str = ""  # a sentence
+    is_part: bool = False  # of its instruction's, which other figures share
+
+    @property
+    def stack(self) -> tuple[Source, ...]:
+        """The user's frames, outermost first."""
+        return self.source.stack[::-1] if self.source else ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Row:
 
     @cached_property
     def amount(self) -> float:
-        return sum(figure.amount for figure in self.figures)
+        return _amount(self.figures)
 
     @property
     def reason(self) -> str:
@@ -56,11 +66,8 @@ class Row:
 
     @property
     def kinds(self) -> list[Kind]:
-        alike: dict[str, list[Figure]] = {}
-        for figure in self.figures:
-            alike.setdefault(figure.what, []).append(figure)
-        ordered = sorted(alike.values(), key=lambda figures: -sum(figure.amount for figure in figures))
-        return [Kind(same[0], len(same)) for same in ordered]
+        alike = sorted(map_reduce(self.figures, lambda figure: figure.what).values(), key=_amount, reverse=True)
+        return [Kind(same[0], len({each.instruction if each.is_part else id(each) for each in same})) for same in alike]
 
 
 @dataclass(frozen=True)
@@ -83,16 +90,13 @@ class Breakdown:
 
     @cached_property
     def instructions(self) -> dict[str, float]:
-        amounts: dict[str, float] = {}
-        for figure in self.figures:
-            amounts[figure.instruction] = amounts.get(figure.instruction, 0) + figure.amount
-        return amounts
+        return map_reduce(self.figures, lambda figure: figure.instruction, reducefunc=_amount)
 
     @property
     def table(self) -> Table:
         def cells(row: Row) -> list[str]:
             told = [f"{kind.words} {kind.example}".rstrip() for kind in row.kinds[:2]]
-            what = "; ".join(told + ["…"] * (len(row.kinds) > 2)) + (f". {row.reason}" if row.reason else "")
+            what = "; ".join([*told, "…"] if len(row.kinds) > 2 else told) + (f". {row.reason}" if row.reason else "")
             group = [row.group] if self.group_heading else []
             return [
                 self.spell(row.amount),
@@ -106,9 +110,12 @@ class Breakdown:
         return Table(headings, list(map(cells, self.rows)))
 
 
+def _amount(figures: Iterable[Figure]) -> float:
+    return sum(figure.amount for figure in figures)
+
+
 def _summed(figures: Iterable[Figure], group: Callable[[Figure], str]) -> list[Row]:
-    together: dict[object, list[Figure]] = {}
-    for figure in sorted(figures, key=lambda figure: -figure.amount):
-        together.setdefault((figure.source and figure.source.whole_line, group(figure)), []).append(figure)
+    ordered = sorted(figures, key=lambda figure: -figure.amount)
+    together = map_reduce(ordered, lambda figure: (figure.source and figure.source.whole_line, group(figure)))
     rows = [Row(same[0].source, group(same[0]), tuple(same)) for same in together.values()]
     return sorted(rows, key=lambda row: -row.amount)

@@ -39,9 +39,8 @@ def _mark(flow: Flow, at: int) -> _Mark:
 
 def asked_for(flow: Flow, at: int, axes: tuple[str, ...]) -> Need:
     primitive = flow.op_name(at).rpartition("/")[2].removesuffix("_invariant") or kind_of(flow.ops[at])
-    return Need(
-        flow.source(at), f"The program asks for it: {primitive}{f' over {units.listed(axes)}' if axes else ''}."
-    )
+    over = f" over {units.listed(axes)}" if axes else ""
+    return Need(flow.source(at), f"The program asks for it: {primitive}{over}.", scope=flow.scope(at))
 
 
 @dataclass(eq=False)

@@ -22,6 +22,7 @@ from ipyhlo.ir.hlo import collectives as hlo_collectives
 from ipyhlo.ir.hlo.collectives import KINDS, kind_of
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Scope
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.steps.node import Node
@@ -43,6 +44,7 @@ class Transfer:
     `is_whole`: whether each device ends up with all of a sharded array.
     `is_backward`: whether it belongs to the backward pass.
     `is_by_design`: whether the sharding is meant to work this way, as when FSDP gathers a weight for one use.
+    `scope`: the modules and named scopes around the op that needs it, outermost first.
     """
 
     bytes: int
@@ -53,6 +55,7 @@ class Transfer:
     is_backward: bool = field(default=False, repr=False)
     is_by_design: bool = field(default=False, repr=False)
     bytes_sent: int = 0
+    scope: Scope = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,7 @@ def breakdown(found: list[Collective]) -> Breakdown:
             transfer.bytes_sent * _times(each),
             each.instruction,
             transfer.source,
+            transfer.scope,
             f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
             _how(each),
             reason=transfer.reason,
@@ -172,7 +176,9 @@ def _collectives(compilation: Compilation) -> list[Collective]:
             for held in arrays
         ]
         if maker and maker.id.stage == STABLEHLO.name:
-            needs = [Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.")] * len(types)
+            needs = [
+                Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.", scope=flow.scope(at))
+            ] * len(types)
         share = hlo_collectives.sent_for_each_byte(kind_of(op), groups)
         transfers = tuple(_transfer(each, need, share) for each, need in zip(types, needs))
         largest = max(transfers, key=lambda transfer: transfer.bytes)
@@ -225,7 +231,7 @@ def _without_dumps(flow: Flow, at: int, operand: Held, has_input: bool) -> Need:
         reason = f"XLA added it at the op {primitive}, which makes or reads the array. The text does not show why."
     else:
         reason = "The text does not show whether the program asks for it or XLA added it."
-    return Need(flow.source(at), reason, is_by_design=is_by_design)
+    return Need(flow.source(at), reason, is_by_design=is_by_design, scope=flow.scope(at))
 
 
 def _transfer(type_: str, need: Need, share_sent: float) -> Transfer:
@@ -239,6 +245,7 @@ def _transfer(type_: str, need: Need, share_sent: float) -> Transfer:
         need.is_backward,
         need.is_by_design,
         round(hlo_types.size_in_bytes(type_) * share_sent),
+        need.scope,
     )
 
 

@@ -13,6 +13,7 @@ from ipyhlo.ir.hlo.cost_analysis import ELEMENTWISE
 from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.hlo.sharding import Axis, Split
 from ipyhlo.ir.model import Op, Source
+from ipyhlo.ir.scopes import Scope
 
 _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lacks: summed over, or worked along
 _ALIGNED = ("concatenate", "dynamic-slice", "dynamic-update-slice", "pad", "reduce-window", "reverse", "slice", "sort")
@@ -30,6 +31,7 @@ class Need:
     is_by_design: bool = False  # as when FSDP gathers a weight for one use
     shard_elements: int = 0  # of the op's result, on one device
     is_backward: bool = False
+    scope: Scope = ()
 
 
 class Needs:
@@ -134,7 +136,9 @@ class Needs:
             )
         elif reason.startswith(("the ", "a ")):
             reason = reason[0].upper() + reason[1:]
-        return Need(flow.source(at), reason, elements, numbers, is_by_design, shard, flow.is_backward(at))
+        return Need(
+            flow.source(at), reason, elements, numbers, is_by_design, shard, flow.is_backward(at), flow.scope(at)
+        )
 
     def _is_matched(self, at: int, position: int, fate: int, axes: list[Axis]) -> bool:
         """Two operands that are contracted along the same shards stay put, and the result is summed."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ipyhlo.analysis.attribution import origins
@@ -13,6 +13,7 @@ from ipyhlo.ir.hlo.buffer_assignment import Allocation
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.hlo.liveness import Life, Lifetimes
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Scope
 
 Kind = Literal["argument", "output", "constant", "temporary", "loop state", "saved for the backward pass"]
 _MOST_LOOKED_AT = 20
@@ -30,6 +31,7 @@ class Buffer:
     `name`: the pytree path of an argument or an output.
     `instruction`: the name of its instruction in the final HLO.
     `is_donated`: whether it is a donated argument whose place an output takes.
+    `scope`: the modules and named scopes around the op that computes it, outermost first.
     """
 
     bytes: int
@@ -39,6 +41,7 @@ class Buffer:
     name: str = ""
     instruction: str = field(default="", repr=False)
     is_donated: bool = field(default=False, repr=False)
+    scope: Scope = field(default=(), repr=False)
 
     @property
     def role(self) -> str:
@@ -67,16 +70,21 @@ class Describer:
         return self._buffer(life, kind, self._read_at(life), name, allocation.is_returned)
 
     def temporary(self, life: Life) -> Buffer:
-        if self._is_saved(life):
-            return self._buffer(life, SAVED, self._stacked_from(life) or self._made_at(life))
-        return self._buffer(life, "loop state" if life.is_loop_state else "temporary", self._made_at(life))
+        if not self._is_saved(life):
+            return self._buffer(life, "loop state" if life.is_loop_state else "temporary", self._made_at(life))
+        if (value := self._stacked_from(life)) is None:
+            return self._buffer(life, SAVED, self._made_at(life))
+        return replace(self._buffer(life, SAVED, self._flow.source(value)), scope=self._flow.scope(value))
 
     def _buffer(
         self, life: Life, kind: Kind, source: Source | None, name: str = "", is_donated: bool = False
     ) -> Buffer:
-        slot = life.slot
-        instruction = slot.instruction if kind == "argument" else self._flow.ops[self._writer(life)[0]].label
-        return Buffer(slot.bytes, hlo_types.without_layouts(slot.type), kind, source, name, instruction, is_donated)
+        flow, slot, writer = self._flow, life.slot, self._writer(life)
+        instruction = slot.instruction if kind == "argument" else flow.ops[writer[0]].label
+        scope = () if kind == "argument" else flow.scope(origins.past_copies(flow, *writer)[0]) or flow.scope(writer[0])
+        return Buffer(
+            slot.bytes, hlo_types.without_layouts(slot.type), kind, source, name, instruction, is_donated, scope
+        )
 
     def _writer(self, life: Life) -> Held:
         """Of the values that are one array, the last that an op computes."""
@@ -106,8 +114,8 @@ class Describer:
             return False
         return any(flow.is_backward(reader) for each in life.kin for reader in each.readers)
 
-    def _stacked_from(self, life: Life) -> Source | None:
-        """A scan stacks what it saves. The line of the value says more than that of the scan."""
+    def _stacked_from(self, life: Life) -> int | None:
+        """A scan stacks what it saves. The op that makes the value says more than the scan does."""
         flow = self._flow
         update, _ = flow.producer(*self._writer(life))
         if flow.ops[update].name != "dynamic-update-slice":
@@ -116,7 +124,7 @@ class Describer:
         for at in waiting:
             name = flow.ops[at].name
             if name not in (*origins.COPIES, "broadcast", "constant", "parameter") and flow.source(at) not in scans:
-                return flow.source(at)
+                return at
             if len(waiting) < _MOST_LOOKED_AT:
                 waiting += [flow.producer(*held)[0] for held in flow.inputs(at)]
         return None

@@ -131,8 +131,8 @@ def _figure(buffer: Buffer) -> Figure:
     """A line that reads an argument is not what makes it take memory."""
     if buffer.kind == "argument":
         what = f"{buffer.type}, donated" if buffer.is_donated else buffer.type
-        return Figure(buffer.bytes, buffer.instruction, None, what, buffer.kind, buffer.name)
-    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.type, buffer.kind, buffer.name)
+        return Figure(buffer.bytes, buffer.instruction, None, (), what, buffer.kind, buffer.name)
+    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.scope, buffer.type, buffer.kind, buffer.name)
 
 
 def total(buffers: Iterable[Buffer]) -> int:

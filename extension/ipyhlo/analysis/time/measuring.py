@@ -113,7 +113,7 @@ class _Profiler:
         for at, times in parts.items():
             count = self._flow.runs(self._flow.ops[at].parent) or counts.get(at)
             op = self._timer.timed(at, sum(each.seconds for each in times), count)
-            found.append(op if len(times) == 1 and at in counts else roofline.shared(op, roofline.by_line(times)))
+            found.append(op if len(times) == 1 and at in counts else roofline.shared(op, roofline.summed(times)))
         return found
 
     def _loop_like(self, theirs: Flow, at: int) -> int | None:
@@ -174,7 +174,7 @@ class _Profiler:
             seconds = max(each.time.seconds - least * (each.time.count or 0), each.time.seconds / 100)
             inside[self._loop_like(counting.flow, each.at)].append(dataclasses.replace(each.time, seconds=seconds))
         split = {
-            name: roofline.shared(op, roofline.by_line(parts))
+            name: roofline.shared(op, roofline.summed(parts))
             for name, op in whole.items()
             if (parts := inside.get(self._named[f"%{name}"]))
         }

@@ -5,30 +5,45 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
+
+from more_itertools import map_reduce
 
 from ipyhlo.analysis.communication.collectives import Collective, collectives
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo.collectives import kind_of, result_type
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Scope
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node
 
-Shares = tuple[tuple[Source, float], ...]  # the largest first, and adding up to 1
+
+class Part(NamedTuple):
+    """What one call of one line, in one scope, has of an op's work."""
+
+    source: Source | None
+    scope: Scope
+    amount: float
+
+
+Shares = tuple[Part, ...]  # the largest first, and adding up to 1
 _Key = tuple[str, tuple[Source, ...]]  # an op's metadata
 _MERGER = "dot-merger"
 
 
-def shares_of(amounts: Iterable[tuple[Source | None, float]]) -> Shares:
-    """Summed by line."""
-    lines: dict[tuple[str, int], tuple[Source, float]] = {}
-    for source, amount in amounts:
-        if source and amount:
-            first, so_far = lines.get(source.whole_line, (source, 0.0))
-            lines[source.whole_line] = first, so_far + amount
-    total = sum(amount for _, amount in lines.values())
-    return tuple((source, amount / total) for source, amount in sorted(lines.values(), key=lambda each: -each[1]))
+def shares_of(parts: Iterable[Part]) -> Shares:
+    """Summed by stack and scope."""
+    alike = map_reduce((each for each in parts if each.source and each.amount), lambda each: (_lines(each), each.scope))
+    sums = [same[0]._replace(amount=sum(each.amount for each in same)) for same in alike.values()]
+    total = sum(each.amount for each in sums)
+    return tuple(each._replace(amount=each.amount / total) for each in sorted(sums, key=lambda each: -each.amount))
+
+
+def _lines(part: Part) -> tuple[tuple[str, int], ...]:
+    return tuple(frame.whole_line for frame in part.source.stack) if part.source else ()
 
 
 class Merged:
@@ -41,7 +56,8 @@ class Merged:
         if kind_of(op):
             found = self._collectives.get(op.label)
             is_it = found and found.type == result_type(self._flow, at)  # the flow may be another compile's
-            return shares_of((each.source, each.bytes_sent) for each in found.transfers) if found and is_it else ()
+            transfers = found.transfers if found and is_it else ()
+            return shares_of(Part(each.source, each.scope, each.bytes_sent) for each in transfers)
         if not source or not self._products:
             return ()
         for flops, shares in self._products.get((self._flow.op_name(at), source.stack), ()):
@@ -57,15 +73,16 @@ class Merged:
     def _products(self) -> dict[_Key, list[tuple[float, Shares]]]:
         """Each merged product's FLOPs and lines. A later run of the pass may merge it again."""
         found: dict[_Key, list[tuple[float, Shares]]] = {}
+
+        def parts_of(key: _Key, flops: float) -> list[Part]:
+            whole = [Part(key[1][0], scopes.of(key[0]), 1)]
+            shares = next((shares for merged, shares in found.get(key, ()) if merged == flops), whole)
+            return [each._replace(amount=each.amount * flops) for each in shares]
+
         for step in self._compilation.stage(HLO).steps:
-            if step.name == _MERGER and step.changed:
-                for key, flops, parts in _merged_by(step):
-                    amounts = [
-                        (source, share * own)
-                        for part, own in parts
-                        for source, share in next((s for f, s in found.get(part, ()) if f == own), ((part[1][0], 1),))
-                    ]
-                    found.setdefault(key, []).insert(0, (flops, shares_of(amounts)))
+            for key, flops, replaced in _merged_by(step) if step.name == _MERGER and step.changed else ():
+                shares = shares_of(part for each in replaced for part in parts_of(*each))
+                found.setdefault(key, []).insert(0, (flops, shares))
         return found
 
 

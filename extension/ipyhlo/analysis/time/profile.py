@@ -17,6 +17,7 @@ from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.attribution.figures import Breakdown, Figure
 from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.time import measuring, perfetto
+from ipyhlo.analysis.time.merged_ops import Part
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
@@ -80,9 +81,13 @@ class Profile(Answer):
     @cached_property
     def lines(self) -> tuple[LineTime, ...]:
         """The time of each line of your code, the slowest first."""
-        named = {op.name: op for op in self.ops}
+        named = {f"%{op.name}": op for op in self.ops}
         return tuple(
-            LineTime(row.source, row.amount, tuple(named[figure.instruction[1:]] for figure in row.figures))
+            LineTime(
+                row.source,
+                row.amount,
+                tuple(map(named.__getitem__, dict.fromkeys(each.instruction for each in row.figures))),
+            )
             for row in breakdown(self).lines
             if row.source
         )
@@ -143,9 +148,9 @@ def _in_words(op: OpTime) -> str:
 
 def breakdown(found: Profile) -> Breakdown:
     figures = tuple(
-        Figure(op.seconds * share, f"%{op.name}", source, _in_words(op))
+        Figure(op.seconds * share, f"%{op.name}", source, scope, _in_words(op), is_part=True)
         for op in found.ops
-        for source, share in op.shares or ((None, 1.0),)
+        for source, scope, share in op.parts or [Part(None, (), 1.0)]
     )
     total = sum(op.seconds for op in found.ops) if found.seconds is None else found.seconds
     if found.is_measured:

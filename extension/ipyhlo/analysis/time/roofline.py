@@ -1,4 +1,7 @@
-"""What can be said of each op that the runtime runs: its lines, what bounds it, and how long it takes at best."""
+"""The roofline model: an op takes at least its FLOPs at the peak rate, and its bytes at the peak bandwidth.
+
+This gives each op that the runtime runs its bound, its least time, and the lines that its time goes to.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from more_itertools import map_reduce
+
 from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution.lineage import Lineage
-from ipyhlo.analysis.time.merged_ops import Merged, Shares, shares_of
+from ipyhlo.analysis.time.merged_ops import Merged, Part, Shares, shares_of
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.cost_analysis import IDLE, Meter, Work
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Scope
 
 _FLOPS_PER_TRANSCENDENTAL = 10
 Bound = Literal["compute", "memory", "network", "unknown"]
@@ -34,7 +40,7 @@ class OpTime:
     `bound`: "compute", "memory" or "network", whichever takes longest at the target's peak figures; or "unknown", as
         for a library call that does not say what it computes.
     `note`: what else to know, such as which lines were fused.
-    `shares`: each line that its time goes to, with its part of that. XLA may make one op of several lines' work.
+    `parts`: the same as `shares`, as a source, a scope and an amount for each call of a line.
     """
 
     name: str
@@ -45,19 +51,30 @@ class OpTime:
     opcode: str
     sources: tuple[Source, ...] = field(repr=False)
     note: str = ""
-    shares: Shares = field(default=(), repr=False)
+    parts: Shares = field(default=(), repr=False)
+
+    @property
+    def shares(self) -> tuple[tuple[Source, float], ...]:
+        """Each line that its time goes to, with its part of that. XLA may make one op of several lines' work."""
+        return _by_line(self.parts)
 
 
-def shared(op: OpTime, shares: Shares) -> OpTime:
-    """With its time going to these lines."""
-    if not shares:
+def _by_line(parts: Shares) -> tuple[tuple[Source, float], ...]:
+    lines = map_reduce(parts, lambda part: part.source and part.source.whole_line).values()
+    sums = ((source, sum(part.amount for part in same)) for same in lines if (source := same[0].source))
+    return tuple(sorted(sums, key=lambda each: -each[1]))
+
+
+def shared(op: OpTime, parts: Shares) -> OpTime:
+    """With its time going to these."""
+    if not (lines := [source for source, _ in _by_line(parts)]):
         return op
-    sources = tuple({source.whole_line: source for source in (*(each for each, _ in shares), *op.sources)}.values())
-    return dataclasses.replace(op, source=shares[0][0], sources=sources, shares=shares)
+    sources = tuple({source.whole_line: source for source in (*lines, *op.sources)}.values())
+    return dataclasses.replace(op, source=lines[0], sources=sources, parts=parts)
 
 
-def by_line(ops: Iterable[OpTime]) -> Shares:
-    return shares_of((source, op.seconds * share) for op in ops for source, share in op.shares)
+def summed(ops: Iterable[OpTime]) -> Shares:
+    return shares_of(part._replace(amount=op.seconds * part.amount) for op in ops for part in op.parts)
 
 
 def is_one_kernel(flow: Flow, at: int) -> bool:
@@ -95,14 +112,14 @@ class Timer:
             inner = [
                 self.estimated(each) for each in kernels(flow, flow.ops[at].callees[0]) if not is_holder(flow, each)
             ]
-            return shared(self.timed(at, sum(op.seconds for op in inner), flow.runs(scope)), by_line(inner))
+            return shared(self.timed(at, sum(op.seconds for op in inner), flow.runs(scope)), summed(inner))
         seconds = max(self._limits(self._work(at)).values()) * (flow.runs(scope, guess=True) or 0)
         return self.timed(at, seconds, flow.runs(scope))
 
     def timed(self, at: int, seconds: float, count: int | None) -> OpTime:
         op, work = self._flow.ops[at], self._work(at)
         limits = self._limits(work)
-        opcode, sources = self._parts(at)
+        opcode, sources, scope = self._described(at)
         note = f"fused over {units.lines(sources)}" if len(sources) > 1 else ""
         if is_one_kernel(self._flow, at):
             note = "the whole loop is one kernel"
@@ -121,10 +138,10 @@ class Timer:
             bound, note = "unknown", "its FLOPs are unknown"
         source = sources[0] if sources else None
         shares = self._merged.shares(at, source, work.matrix_flops)
-        if len(shares) > 1:
-            note = f"XLA merged the work of {units.lines(each for each, _ in shares)}, which share its time"
+        if len(lines := _by_line(shares)) > 1:
+            note = f"XLA merged the work of {units.lines(each for each, _ in lines)}, which share its time"
         found = OpTime(op.label[1:], source, seconds, count, bound, opcode, tuple(sources), note)
-        return shared(found, shares or shares_of([(source, 1)]))
+        return shared(found, shares or shares_of([Part(source, scope, 1)]))
 
     def _work(self, at: int) -> Work:
         if not is_one_kernel(self._flow, at):
@@ -148,25 +165,22 @@ class Timer:
             "network": work.sent_bytes / peaks.link_bytes_per_second if peaks.link_bytes_per_second else 0,
         }
 
-    def _parts(self, at: int) -> tuple[str, list[Source]]:
-        """What to call an op, and its lines, with first the one that does most of its arithmetic."""
+    def _described(self, at: int) -> tuple[str, list[Source], Scope]:
+        """What to call an op, its lines with the most arithmetic first, and the scope of that one."""
         flow, op = self._flow, self._flow.ops[at]
         if op.name not in _FUSIONS and not is_one_kernel(flow, at):
-            source = None if op.name == "copy" else flow.source(at)
-            target = attributes.call_target(op)
-            return f"call of {target}" if target else op.name, [source] if source else []
-        lines: dict[tuple[str, int], tuple[float, Source]] = {}
-        heaviest, most = "", -1.0
-        for inner in reversed(list(self._inside(at))):  # so that in a tie, the result's line is first
-            work = self._meter.arithmetic(inner)
-            weight = work.flops + _FLOPS_PER_TRANSCENDENTAL * work.transcendentals
-            if weight > most:
-                heaviest, most = flow.ops[inner].name, weight
-            if source := flow.source(inner):
-                so_far, first = lines.get(source.whole_line, (0.0, source))
-                lines[source.whole_line] = so_far + weight, first
-        sources = [source for _, source in sorted(lines.values(), key=lambda each: -each[0])]
-        return "loop" if op.name not in _FUSIONS else f"{heaviest} fusion".strip(), sources
+            source, target = None if op.name == "copy" else flow.source(at), attributes.call_target(op)
+            return f"call of {target}" if target else op.name, [source] if source else [], flow.scope(at)
+        # From the result back, so that in a tie its line is first.
+        work = {inner: self._meter.arithmetic(inner) for inner in reversed(list(self._inside(at)))}
+        weights = {inner: each.flops + _FLOPS_PER_TRANSCENDENTAL * each.transcendentals for inner, each in work.items()}
+        located = {inner: source for inner in weights if (source := flow.source(inner))}
+        lines = map_reduce(located, lambda inner: located[inner].whole_line).values()
+        ordered = sorted(lines, key=lambda ops: -sum(weights[inner] for inner in ops))
+        leading = [max(ops, key=weights.__getitem__) for ops in ordered]
+        heaviest = flow.ops[max(weights, key=weights.__getitem__)].name if weights else ""
+        opcode = f"{heaviest} fusion".strip() if op.name in _FUSIONS else "loop"
+        return opcode, [located[inner] for inner in leading], flow.scope(leading[0] if leading else at)
 
     def _inside(self, at: int) -> Iterator[int]:
         flow = self._flow

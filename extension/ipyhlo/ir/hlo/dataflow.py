@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo import attributes, hlo_types, metadata
 from ipyhlo.ir.model import Listing, Source
+from ipyhlo.ir.scopes import Scope
 
 Path = tuple[int, ...]  # into nested tuples
 Held = tuple[int, Path]  # an op's result, or a member of it
@@ -64,6 +66,10 @@ class Flow:
 
     def source(self, at: int) -> Source | None:
         return self.listing.own_sources[at]
+
+    def scope(self, at: int) -> Scope:
+        """A parameter is named after its argument, and is in none."""
+        return () if self.ops[at].name == "parameter" else scopes.of(self.op_name(at))
 
     @cached_property
     def callers(self) -> dict[int, list[int]]:

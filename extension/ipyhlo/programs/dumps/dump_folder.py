@@ -36,6 +36,10 @@ from ipyhlo.worker.process import Stopped
 _EVERY_PASS = "--xla_dump_hlo_pass_re=.*"
 
 
+def load(source: object, options: Options) -> Program | None:
+    return Folder(source).program(options) if isinstance(source, Path) and source.is_dir() else None
+
+
 class Folder:
     """As it was when it was opened."""
 

@@ -20,11 +20,11 @@ from ipyhlo.steps.blob import Blob
 from ipyhlo.targets import TARGETS
 
 
-def program(exported: Any, first: Options) -> Program:
+def load(exported: Any, first: Options) -> Program | None:
     def make(options: Options) -> Program:
         return _called(exported, options.example_shapes) if options.shapes else _Exported(exported, options)
 
-    return module.chosen_by_shapes("An Exported", make, first)
+    return module.chosen_by_shapes("An Exported", make, first) if isinstance(exported, jax.export.Exported) else None
 
 
 def _is_symbolic(aval: Any) -> bool:
@@ -46,10 +46,9 @@ def _called(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
     examples = [jax.ShapeDtypeStruct(given.get(at, aval.shape), aval.dtype) for at, aval in enumerate(avals)]
     args, kwargs = exported.in_tree.unflatten(examples)
     try:
-        called = staged.load(jax.jit(exported.call).trace(*args, **kwargs))
+        called = staged.Traced(jax.jit(exported.call).trace(*args, **kwargs))
     except (TypeError, ValueError) as error:
         raise OptionError(f"The shapes do not fit this Exported. {error}") from None
-    assert called
     called.name = exported.fun_name
     return called
 

@@ -117,7 +117,7 @@ def test_an_unlisted_card_does_not_get_anothers_figures(model):
 
 def test_an_unlisted_card_gets_the_figures_of_its_description():
     pcie = cards.Card("x", "NVIDIA H100 PCIe", (9, 0), 114, 128, 228, 50, 1.755, 2039, 85)
-    peaks = cards.peaks_described(cuda_description.text(pcie))
+    peaks = cards.device_described(cuda_description.text(pcie)).peaks
     assert peaks.device == "the NVIDIA H100 PCIe"
     assert peaks.bytes_per_second == 2039e9
     assert peaks.flops == pytest.approx(51e12, rel=0.01)
