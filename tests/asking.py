@@ -1,7 +1,8 @@
 """Ask what the browser asks."""
 
 from ipyhlo.run import compilation_of
-from ipyhlo_widgets import answers, protocol
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.answers import table
 from ipyhlo_widgets.session import Session
 
 
@@ -10,7 +11,7 @@ class Reader:
         self.session = Session(compilation_of(run))
 
     def ask(self, question):
-        return answers.answer(self.session, question)
+        return table.answer(self.session, question)
 
     def view(self, stage, *edits, **options):
         return self.ask(protocol.GetView(stage, options, list(edits), or_draft=False))

@@ -19,7 +19,7 @@ FRONT_END = ROOT / "widgets/frontend"
 START = """
 import ipyhlo, jax.numpy as jnp
 from asking import Reader
-from ipyhlo_widgets import views
+from ipyhlo_widgets.answers import views
 """
 
 
@@ -115,7 +115,7 @@ def test_a_new_finding_and_a_new_panel_are_each_one_file_and_its_registration(co
 
 
 def test_the_front_end_knows_no_stage_by_name():
-    files = [*FRONT_END.glob("*.ts"), *FRONT_END.glob("panels/*.ts")]
+    files = [*FRONT_END.glob("*.ts"), *(file for file in FRONT_END.glob("*/*.ts") if file.parent.name != "tests")]
     names = "|".join(name for stage in table.STAGES for name in (stage.name, stage.label))
     assert (
         len(files) > 10 and [file.name for file in files if re.search(f"[\"'`]({names})[\"'`]", file.read_text())] == []

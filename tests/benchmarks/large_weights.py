@@ -23,7 +23,8 @@ def kernel():
     import ipyhlo
     from asking import Reader
     from ipyhlo.stages import table
-    from ipyhlo_widgets import protocol, static_view
+    from ipyhlo_widgets import protocol
+    from ipyhlo_widgets.static_views import static_view
 
     weights = np.random.default_rng(0).random((MEGABYTES * 250, 1000), "float32")
     exported = jax.export.export(jax.jit(lambda x: jnp.tanh(weights @ x) + jnp.tanh(weights @ x)))(np.ones(1000, "f"))

@@ -14,8 +14,10 @@ import zstandard
 import ipyhlo
 from asking import Reader
 from ipyhlo import activity
-from ipyhlo_widgets import explanations, protocol, views
-from ipyhlo_widgets.explorer import Explorer
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.answers import views
+from ipyhlo_widgets.glossaries import explanations
+from ipyhlo_widgets.notebook.explorer import Explorer
 from ipyhlo_widgets.protocol import SetFlags, SetOption, SwitchPass
 from programs import ROOT, XLA_SKIPS_ONE_RUN, case, needs_cuda, needs_enzyme, needs_one_run, ramp
 

@@ -11,7 +11,8 @@ from ipyhlo.run import compilation_of
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.worker import client
-from ipyhlo_widgets import protocol, static_view
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.static_views import static_view
 from programs import case, ramp
 
 

@@ -5,7 +5,7 @@ import pytest
 import gpt2
 import ipyhlo
 from ipyhlo.stages import table
-from ipyhlo_widgets import glossary
+from ipyhlo_widgets.glossaries import glossary
 
 
 def test_every_op_of_a_transformer_has_its_sentence_in_each_language():

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import ipyhlo
 from asking import Reader
 from ipyhlo import activity
-from ipyhlo_widgets import protocol, views
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.answers import views
 from programs import ramp
 
 

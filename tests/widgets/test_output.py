@@ -18,9 +18,10 @@ from ipyhlo.run import compilation_of
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.llvm import LLVM
 from ipyhlo.stages.stablehlo import STABLEHLO
-from ipyhlo_widgets import protocol, static_view
-from ipyhlo_widgets.report import Contents, page_at
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.reports.report import Contents, page_at
 from ipyhlo_widgets.session import Session
+from ipyhlo_widgets.static_views import static_view
 from programs import doubling, ramp, sharded
 
 HOSTILE = '</script></title></noscript><img src=x onerror=alert(1)> & "\\n" $x$'

@@ -10,7 +10,9 @@ import pytest
 import ipyhlo
 from asking import Reader
 from ipyhlo.run import compilation_of
-from ipyhlo_widgets import documents, notices, pass_list, pins, protocol, session, static_view, views
+from ipyhlo_widgets import pins, protocol, session
+from ipyhlo_widgets.answers import documents, notices, pass_list, views
+from ipyhlo_widgets.static_views import static_view
 from programs import needs_enzyme, ramp
 
 

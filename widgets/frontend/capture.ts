@@ -1,10 +1,10 @@
 /** A capture's list of compiles. A click on one opens its explorer below. */
 
-import { KernelBackend, type Model, type Pending, Stopped } from "./backend";
 import { button, duration, fill, grouped, h, refill } from "./dom";
 import { mount } from "./explorer";
+import { KernelBackend, type Model, type Pending, Stopped } from "./kernel/backend";
 import type { Entry, Group, Listing, Opening, Pinned } from "./protocol";
-import { Store } from "./store";
+import { Store } from "./state/store";
 
 const UNFOLDED_UP_TO = 8; // compiles of one function
 

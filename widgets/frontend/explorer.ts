@@ -2,10 +2,10 @@
 
 import { h } from "./dom";
 import { Panels } from "./panels";
-import { PassList } from "./passes";
-import { StepView } from "./step";
-import type { Store, Topic } from "./store";
-import { Toolbar } from "./toolbar";
+import { PassList } from "./passes/passes";
+import type { Store, Topic } from "./state/store";
+import { StepView } from "./step/step";
+import { Toolbar } from "./toolbar/toolbar";
 
 /** Returns what takes its listeners away. */
 export function mount(parent: HTMLElement, store: Store): () => void {

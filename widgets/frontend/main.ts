@@ -1,11 +1,11 @@
 /** The entry point: an explorer or a capture's list as an anywidget, or an explorer in a saved report. */
 
-import { ReportBackend } from "./archive";
-import { KernelBackend, type Model } from "./backend";
 import { Capture, mountList } from "./capture";
 import { mount } from "./explorer";
+import { ReportBackend } from "./kernel/archive";
+import { KernelBackend, type Model } from "./kernel/backend";
 import type { About, Pinned, Remember, Report, View } from "./protocol";
-import { Store } from "./store";
+import { Store } from "./state/store";
 
 /** One store serves all of a widget's views, so the reader's place outlasts a redraw of the output. */
 function widget() {

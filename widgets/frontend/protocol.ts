@@ -252,7 +252,7 @@ export interface OpHistory {
   changes: Record<string, number>;
 }
 
-/** `panel` is the one that reduces it, where the explorer has that. */
+/** `panel` is the one that reduces it, if that can be done. */
 export interface Failure {
   name: string;
   message: string;
@@ -260,7 +260,7 @@ export interface Failure {
   panel: string;
 }
 
-/** Two views with one `identity` have the same options. `ops` has every op that occurs. In a draft, XLA has run all its passes, and is still generating code. A small program is compiled unasked. */
+/** Two views with one `identity` have the same options. `ops` has every op that occurs. In a draft, XLA has run all its passes, and is still generating code. A small program is compiled unasked. `panels` are those that this run can answer. */
 export interface View {
   identity: string;
   title: string;
@@ -279,6 +279,7 @@ export interface View {
   fidelity: string;
   departures: Array<Departure>;
   warnings: Array<string>;
+  panels: Array<string>;
   runsPasses: boolean;
   isDraft: boolean;
   isSmall: boolean;

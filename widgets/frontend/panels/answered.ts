@@ -1,9 +1,9 @@
 /** Any panel whose content the kernel works out. */
 
 import type { Child } from "../dom";
-import type { Memo } from "../memo";
 import type { Content, GetPanel, PanelTab } from "../protocol";
-import type { Store } from "../store";
+import type { Memo } from "../state/memo";
+import type { Store } from "../state/store";
 import { block } from "./blocks";
 import type { Panel } from "./panel";
 

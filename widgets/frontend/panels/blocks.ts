@@ -1,10 +1,10 @@
 /** Draw the notes, cards, tables and charts that the kernel makes a panel of. */
 
-import { amount } from "../amount";
 import { button, type Child, download, h, prose } from "../dom";
-import { note } from "../memo";
 import type { Block, Grid, Piece, SourceLine, Tile, Verbatim } from "../protocol";
-import type { Store } from "../store";
+import { note } from "../state/memo";
+import type { Store } from "../state/store";
+import { amount } from "../step/amount";
 import { timeline } from "./timeline";
 
 function tile({ text, title, hue }: Tile): HTMLElement {

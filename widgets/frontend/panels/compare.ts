@@ -1,9 +1,9 @@
 /** The pinned run beside the one in view. */
 
 import { button, type Child, duration, h } from "../dom";
-import { type Memo, note } from "../memo";
 import type { Compared, Stage } from "../protocol";
-import type { Store } from "../store";
+import { type Memo, note } from "../state/memo";
+import type { Store } from "../state/store";
 import { block } from "./blocks";
 import type { Panel } from "./panel";
 

@@ -1,10 +1,10 @@
 /** The tabs under the IR. The kernel lists most panels; one that needs controls of its own is a file here. */
 
 import { button, h, refill } from "../dom";
-import { Memo } from "../memo";
 import type { Gutter } from "../protocol";
-import type { SourceView } from "../source";
-import type { Store } from "../store";
+import { Memo } from "../state/memo";
+import type { Store } from "../state/store";
+import type { SourceView } from "../step/source";
 import { answered } from "./answered";
 import { COMPARE, comparison } from "./compare";
 import type { Panel } from "./panel";

@@ -1,9 +1,9 @@
 /** The editor of the MLIR passes that `optimize` stands for. */
 
 import { button, h } from "../dom";
-import { type Memo, note } from "../memo";
 import type { Catalog } from "../protocol";
-import type { Store } from "../store";
+import { type Memo, note } from "../state/memo";
+import type { Store } from "../state/store";
 import type { Panel } from "./panel";
 
 export function pipeline(store: Store, memo: Memo): Panel {

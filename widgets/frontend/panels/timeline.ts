@@ -2,7 +2,7 @@
 
 import { fill, h, shape } from "../dom";
 import type { Chart } from "../protocol";
-import type { Store } from "../store";
+import type { Store } from "../state/store";
 
 export function timeline(store: Store, { caption, columns, ceiling }: Chart): HTMLElement {
   const width = columns.length;

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ReportBackend } from "../archive";
-import { KernelBackend, Stopped } from "../backend";
-import { Library } from "../library";
-import { Requests } from "../requests";
+import { ReportBackend } from "../kernel/archive";
+import { KernelBackend, Stopped } from "../kernel/backend";
+import { Library } from "../kernel/library";
+import { Requests } from "../kernel/requests";
 import { doc, Kernel } from "./kernel";
 
 const CATALOG = { kind: "GetCatalog" } as const;

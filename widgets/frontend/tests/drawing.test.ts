@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { h } from "../dom";
-import { highlight } from "../highlight";
-import { Layout } from "../layout";
 import { block } from "../panels/blocks";
-import { PassList } from "../passes";
+import { PassList } from "../passes/passes";
 import type { Diff, GetView, OpHistory, Piece, Row, Span } from "../protocol";
-import { opsMatching } from "../seeking";
+import { opsMatching } from "../state/seeking";
+import { highlight } from "../step/highlight";
+import { Layout } from "../step/layout";
 import { dice, doc, EARLY, opened, row, view } from "./kernel";
 
 const MARKUP = '<img src="x"><b>&amp;</b>';

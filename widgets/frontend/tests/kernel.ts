@@ -1,9 +1,9 @@
 /** A page, and a kernel that answers only when the test says so. */
 
 import { Window } from "happy-dom";
-import { KernelBackend, type Model } from "../backend";
+import { KernelBackend, type Model } from "../kernel/backend";
 import type { About, Ask, Doc, Reply, Request, Row, Stage, View } from "../protocol";
-import { Store } from "../store";
+import { Store } from "../state/store";
 
 const { document, Text, HTMLElement, MouseEvent, Event } = new Window();
 Object.assign(globalThis, { document, Text, HTMLElement, MouseEvent, Event });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { PATIENCE_MS } from "../backend";
-import { Memo, PAUSE_MS } from "../memo";
+import { PATIENCE_MS } from "../kernel/backend";
 import type { GetView } from "../protocol";
+import { Memo, PAUSE_MS } from "../state/memo";
 import { LATE, opened, row, settled, view } from "./kernel";
 
 const CATALOG = { kind: "GetCatalog" } as const;
