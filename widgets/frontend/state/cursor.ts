@@ -1,9 +1,10 @@
 /** Where the reader is within a stage: the selected row, the rows that they have opened, and the texts in view. */
 
+import type { AnswerTo, Backend } from "../kernel/backend";
 import { Library, type Names, type Pair } from "../kernel/library";
-import type { Inside, Place, Row, View } from "../protocol";
+import type { AnyQuestion, Inside, Place, Row, View } from "../protocol";
 import { fullName } from "./rows";
-import type { Store } from "./store";
+import type { Tallies } from "./tallies";
 
 // With more ops, a text takes the kernel seconds to read, and the reader's next click would wait behind it.
 const MOST_UNASKED_OPS = 100_000;
@@ -16,6 +17,17 @@ export interface Against {
   before: string;
   after?: string;
   isPinned?: boolean;
+}
+
+/** What a cursor needs of the store that holds it. */
+interface Holder {
+  readonly view: View;
+  readonly backend: Backend;
+  readonly tallies: Tallies;
+  ask<Q extends AnyQuestion>(name: string, question: Q, label: string): Promise<AnswerTo<Q>>;
+  tell(topic: "view" | "step"): void;
+  remember(): void;
+  fail(error: Error): void;
 }
 
 export class Cursor {
@@ -36,7 +48,7 @@ export class Cursor {
   private readonly places = new Map<string, Row>();
   private readonly library: Library;
 
-  constructor(private readonly store: Store) {
+  constructor(private readonly store: Holder) {
     this.library = new Library(store.backend);
   }
 

@@ -56,7 +56,7 @@ export class Store {
   failure: Failure | null = null;
   readonly requests: Requests;
   readonly cursor: Cursor;
-  readonly tallies = new Tallies(this);
+  readonly tallies: Tallies = new Tallies(this);
 
   private readonly listeners = new Set<(topic: Topic) => void>();
   private wantedStage: string;

@@ -1,18 +1,26 @@
 /** The counts of each step's diff. A large program's come one by one, whenever the reader waits for nothing else. */
 
+import type { Backend } from "../kernel/backend";
 import type { Counts, Row } from "../protocol";
-import type { Store } from "./store";
 
 const PAUSE_MS = 100;
 const keyOf = ({ before, after }: Pick<Row, "before" | "after">) => `${before} ${after}`;
 
 export const isCounted = (row: Row) => row.changed && !row.summary;
 
+/** What the tallies need of the store that holds them. */
+interface Holder {
+  readonly backend: Backend;
+  readonly cursor: { readonly rows: Row[]; readonly isFetching: boolean };
+  readonly requests: { readonly isAwaited: boolean };
+  tell(topic: "counts"): void;
+}
+
 export class Tallies {
   private readonly known = new Map<string, Counts>();
   private isGathering = false;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Holder) {}
 
   of(row: Row): Counts | undefined {
     return row.counts ?? this.known.get(keyOf(row));
