@@ -1,4 +1,4 @@
-"""Run a lesson in a kernel that records its explorers. ipyhlo_widgets/recording.py is the other end."""
+"""Run a lesson in a kernel that records its explorers. ipyhlo_widgets/reports/recording.py is the other end."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from traitlets.config import Config
 import machine_paths
 
 _CELL_SECONDS = 600
-_WRITE_REPORTS = "import ipyhlo_widgets.recording\nipyhlo_widgets.recording.write({folder!r}, {replacements!r})"
+_WRITE_REPORTS = (
+    "import ipyhlo_widgets.reports.recording\nipyhlo_widgets.reports.recording.write({folder!r}, {replacements!r})"
+)
 
 
 class LessonFailed(Exception):

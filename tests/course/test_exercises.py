@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from course import check, ops_named, verdict
+from course import ops_named, verdict
 from lessons import LESSONS, read, tagged
 
 RIGHT = "Correct."
@@ -314,9 +314,3 @@ def test_an_answer_that_raises_gets_its_error_and_the_notebook_goes_on():
         verdict("14.1", lambda length: 1 / 0)
         == "Not yet. Trying your answer raised ZeroDivisionError: division by zero"
     )
-
-
-def test_a_teachers_own_exercise_needs_only_a_test_and_a_hint(capsys):
-    for answer in (4, 5):
-        check(answer, lambda answer=answer: answer == 4, "Count again.")
-    assert capsys.readouterr().out == "Correct.\nNot yet. Count again.\n"

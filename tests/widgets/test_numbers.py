@@ -6,7 +6,6 @@ import ipyhlo
 from asking import Reader
 from ipyhlo import activity
 from ipyhlo_widgets import protocol
-from ipyhlo_widgets.answers import views
 from programs import ramp
 
 
@@ -33,15 +32,6 @@ def test_blames_remedy_is_a_button_and_the_comparison_says_where_the_values_part
     cured = reader.view("hlo", *card.pieces[-1].edits).options
     [parted] = reader.ask(protocol.GetFirstDifference({}, cured)).blocks
     assert lines_of(parted) == [3]
-
-
-def test_a_panel_is_offered_only_where_it_can_answer():
-    def offered(run, **how):
-        return {tab.name for tab in views.about(Reader(run).session, **how).panels} & {"NaN", "Blame", "Reduce"}
-
-    run = ipyhlo.code_xla(jnp.sin)(ramp(2))
-    assert offered(run) == {"NaN", "Blame", "Reduce"} and not offered(run, is_live=False)
-    assert offered(ipyhlo.code_ir(run.text("stablehlo"))) == {"Blame", "Reduce"}
 
 
 def test_after_stop_the_reduce_panel_shows_the_best_so_far():

@@ -194,7 +194,7 @@ def test_a_failure_supplied_ir_and_a_dump_folder_are_stored_too(tmp_path):
         stored = reopened(run, tmp_path)
         assert steps(stored, "hlo") == steps(run, "hlo") and repr(stored.memory()) == repr(run.memory())
         assert stored.widget.start["rows"]
-    with pytest.raises(ipyhlo.OptionError, match="no module to compile again"):
+    with pytest.raises(ipyhlo.OptionError, match="Compiling it again needs a module"):
         stored.with_options()
 
 

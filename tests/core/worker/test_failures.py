@@ -135,7 +135,8 @@ def test_a_timeout_names_the_running_pass():
 
 
 def test_an_interrupt_stops_the_compile():
-    client.XLA.kill()  # there may be an idle second worker
+    for lane in client.LANES:  # there may be idle workers of earlier tests
+        lane.kill()
     assert_the_next_run_works()
     workers = [child for child in psutil.Process().children() if "ipyhlo.runtime.compiler" in child.cmdline()]
     run = ipyhlo.code_xla(stalling)(SHARDED)

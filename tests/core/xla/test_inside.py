@@ -82,7 +82,7 @@ def test_a_kernel_is_compiled_without_the_rest_of_the_program():
 
     def excerpt(count):
         run = ipyhlo.code_llvm(lambda x: layers(x, count))(ramp(64, 64))
-        return next(step for step in run.steps() if "cos" in step.name)._node.children.args[1].excerpt.text.text
+        return next(step for step in run.steps() if "cos" in step.name)._node.children.args[1].excerpt.text
 
     assert excerpt(12).count("\n") == excerpt(2).count("\n") < 25
 

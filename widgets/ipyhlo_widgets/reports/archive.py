@@ -1,4 +1,4 @@
-"""How a report stores its answers. frontend/archive.ts reads them.
+"""How a report stores its answers. frontend/kernel/archive.ts reads them.
 
 One step's text is mostly the last one's, so the answers, as JSON, are compressed together with Zstandard. They are cut
 into chunks, so that the page unpacks only the steps near the one in view. A diff's line numbers are stored as

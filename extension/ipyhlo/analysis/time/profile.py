@@ -16,7 +16,7 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
 from ipyhlo.analysis.attribution.figures import Breakdown, Figure
 from ipyhlo.analysis.memory import peak_memory
-from ipyhlo.analysis.time import measuring, perfetto
+from ipyhlo.analysis.time import measuring, perfetto, roofline
 from ipyhlo.analysis.time.merged_ops import Part
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.analysis.units import duration
@@ -150,7 +150,7 @@ def breakdown(found: Profile) -> Breakdown:
     figures = tuple(
         Figure(op.seconds * share, f"%{op.name}", source, scope, _in_words(op), is_part=True)
         for op in found.ops
-        for source, scope, share in op.parts or [Part(None, (), 1.0)]
+        for source, scope, share in roofline.parts_of(op) or [Part(None, (), 1.0)]
     )
     total = sum(op.seconds for op in found.ops) if found.seconds is None else found.seconds
     if found.is_measured:

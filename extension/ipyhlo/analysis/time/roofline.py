@@ -40,7 +40,6 @@ class OpTime:
     `bound`: "compute", "memory" or "network", whichever takes longest at the target's peak figures; or "unknown", as
         for a library call that does not say what it computes.
     `note`: what else to know, such as which lines were fused.
-    `parts`: the same as `shares`, as a source, a scope and an amount for each call of a line.
     """
 
     name: str
@@ -51,12 +50,17 @@ class OpTime:
     opcode: str
     sources: tuple[Source, ...] = field(repr=False)
     note: str = ""
-    parts: Shares = field(default=(), repr=False)
+    _parts: Shares = field(default=(), repr=False)
 
     @property
     def shares(self) -> tuple[tuple[Source, float], ...]:
         """Each line that its time goes to, with its part of that. XLA may make one op of several lines' work."""
-        return _by_line(self.parts)
+        return _by_line(self._parts)
+
+
+def parts_of(op: OpTime) -> Shares:
+    """Its shares by stack and scope, which are no part of its own interface."""
+    return op._parts  # noqa: SLF001
 
 
 def _by_line(parts: Shares) -> tuple[tuple[Source, float], ...]:
@@ -70,11 +74,11 @@ def shared(op: OpTime, parts: Shares) -> OpTime:
     if not (lines := [source for source, _ in _by_line(parts)]):
         return op
     sources = tuple({source.whole_line: source for source in (*lines, *op.sources)}.values())
-    return dataclasses.replace(op, source=lines[0], sources=sources, parts=parts)
+    return dataclasses.replace(op, source=lines[0], sources=sources, _parts=parts)
 
 
 def summed(ops: Iterable[OpTime]) -> Shares:
-    return shares_of(part._replace(amount=op.seconds * part.amount) for op in ops for part in op.parts)
+    return shares_of(part._replace(amount=op.seconds * part.amount) for op in ops for part in parts_of(op))
 
 
 def is_one_kernel(flow: Flow, at: int) -> bool:

@@ -289,3 +289,15 @@ def test_a_large_graph_shows_the_neighbourhood_and_says_so():
     built = drawing.build(step.diff()._alignment)
     assert "neighbourhood of the change" in built.note and "removed" in built.dot
     assert "the selection" in drawing.build(step.diff()._alignment, focus="a5").note
+
+
+def test_a_control_predecessor_is_no_operand():
+    ops = {op.label: op for op in parser.parse(AWKWARD_HLO).ops}
+    labels = list(ops)
+    assert [labels[at] for at, _ in ops["%d"].operands] == ["%b"]
+    assert [labels[at] for at in ops["%d"].predecessors] == ["%c"]
+
+
+def test_another_control_predecessor_is_a_change():
+    texts = (AWKWARD_HLO, AWKWARD_HLO.replace("control-predecessors={%c}", "control-predecessors={%a}"))
+    assert repr(diff.Diff(*map(parser.parse, texts))) == "Diff(added=0, removed=0, modified=1)"
