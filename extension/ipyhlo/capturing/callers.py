@@ -1,4 +1,4 @@
-"""The user's own function and arguments behind a compile. A library may have handed jit others."""
+"""Find the user's function and arguments behind a compile, by reading the stack. A library may give jit others."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import functools
 import inspect
 import itertools
 import traceback
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -104,13 +103,13 @@ def _of_pmap(given: dict[str, Any]) -> tuple[Any, Description]:
 
 
 def _of_a_framework(frame: FrameType) -> tuple[Any, Description]:
-    """Raises StopIteration if it is none's."""
+    """Raises StopIteration if the frame belongs to no framework."""
     found = next(filter(None, (each.called_in(frame) for each in frameworks.in_use())))
     call = Call(found.function, found.args, found.kwargs)
     if inspect.isfunction(call.function) or frameworks.wrapping(call.function):
         return call.function, callee.described(call)
     # A model, or one of its methods, is taken apart like any argument.
-    named = [("self", call.function), *((each.name, each.value) for each in call.arguments)]
+    named = [("self", call.function), *((each.name, each.value) for each in call.arguments())]
     return type(call.function), Description(((name, value, "arrays") for name, value in named), call.kwargs)
 
 
@@ -141,13 +140,12 @@ def _caller_of_jit(innermost: FrameType) -> FrameType | None:
 
 def _layers(function: Any) -> list[Any]:
     """From what jit was given, down to the code that it runs."""
-
-    def inwards(layer: Any) -> Iterator[Any]:
-        while layer is not None:
-            yield layer
-            layer = layer.func if isinstance(layer, functools.partial) else getattr(layer, "__wrapped__", None)
-
-    return list(itertools.islice(inwards(function), _MOST_LAYERS))
+    layers: list[Any] = []
+    layer = function
+    while layer is not None and len(layers) < _MOST_LAYERS:
+        layers.append(layer)
+        layer = layer.func if isinstance(layer, functools.partial) else getattr(layer, "__wrapped__", None)
+    return layers
 
 
 def _code(layer: Any) -> Any:
@@ -161,7 +159,7 @@ def _is_jaxs(layer: Any) -> bool:
 
 
 def _key(layers: list[Any]) -> str:
-    """That of a plain function is its file and line, which is all that a Lowered says of it."""
+    """Identify a function by its code. A plain function's key is its file and line, all that a Lowered has of it."""
 
     def of(layer: Any) -> str:
         code, owner = _code(layer), getattr(layer, "__self__", layer)

@@ -1,4 +1,4 @@
-"""Compiles and Compile: the public face of a capture."""
+"""Compiles and Compile, the public API of a capture."""
 
 from __future__ import annotations
 
@@ -104,9 +104,8 @@ class Compile:
         record = self._record
         where = f", called at {self.source}" if self.source else ""
         took = units.duration(record.seconds + record.trace_seconds)
-        return "\n".join(
-            filter(None, [f"[{self.number}] {self.name}, {took}{where}", listing.state(record), self.reason])
-        )
+        heading = f"[{self.number}] {self.name}, {took}{where}"
+        return "\n".join(filter(None, [heading, listing.state(record), self.reason]))
 
 
 def opened(compile_: Compile, options: dict[str, Any]) -> ipyhlo.Run:
@@ -181,9 +180,8 @@ class Compiles(Sequence[Compile]):
         """As .ipyhlo, every record with its module, for code_ir to open. Any other suffix gives the list as HTML."""
         file = files.destination(path, files.STORED, files.HTML)
         if not files.STORED.is_named_by(file):
-            return files.write(
-                file, f'<!doctype html>\n<meta charset="utf-8">\n{listing_of(self).as_html()}\n'.encode()
-            )
+            page = f'<!doctype html>\n<meta charset="utf-8">\n{listing_of(self).as_html()}\n'
+            return files.write(file, page.encode())
         with display.progress():
             capture = msgspec.structs.replace(self._ledger.capture, compiles=list(map(_with_its_steps, self[:])))
             archive.write(sources.contents(capture=capture, edition=self._edition), file)
@@ -216,7 +214,7 @@ def listing_of(compiles: Compiles) -> listing.Listing:
 
 
 def picked(compiles: Compiles, wanted: str, options: dict[str, Any]) -> ipyhlo.Run:
-    """By what the option `module` takes: a number, or a name, which may mean several."""
+    """The run that the option `module` picks: by number, or by name, which may match several compiles."""
     from ipyhlo.run import compilation_of
 
     try:
@@ -259,7 +257,7 @@ def _which_of(alike: list[Compile]) -> str:
 
 
 def _with_its_steps(compile_: Compile) -> schema.Compile:
-    """If someone has looked at them. Saving compiles nothing."""
+    """The record, with XLA's steps if they have been computed. Saving compiles nothing."""
     record, run = compile_._record, compile_._run  # noqa: SLF001
     if run is None:
         return msgspec.structs.replace(record)

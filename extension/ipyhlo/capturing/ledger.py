@@ -1,4 +1,4 @@
-"""A capture's records: why each function compiled again, and what is let go to stay within the limits."""
+"""A capture's records. It explains each cache miss by the nearest earlier compile, and evicts modules to fit."""
 
 from __future__ import annotations
 
@@ -39,7 +39,6 @@ class Ledger:
         self._latest: dict[str, int] = {}  # by function
         self._held: dict[str, list[int]] = collections.defaultdict(list)  # the records that still have their modules
         self._weights: collections.Counter[str] = collections.Counter()
-        self._weight = 0
         self._facts: Cache[int, Facts] = Cache(30_000, weigh=lambda facts: len(facts.arrays) + len(facts.statics) + 20)
 
     def has_met(self, function: str) -> bool:
@@ -64,8 +63,8 @@ class Ledger:
                 self._facts.put(len(records), facts)
                 self._held[record.function].append(len(records))
             records.append(record)
-            self._weigh(record.function, _weight(record))
-            while self._weight > MOST_BYTES:
+            self._weights[record.function] += _weight(record)
+            while self._weights.total() > MOST_BYTES:
                 self._let_go()
 
     def _explain(self, record: schema.Compile, facts: Facts | None) -> None:
@@ -86,16 +85,12 @@ class Ledger:
             is_unseen = facts.lacks_statics or earlier[since].lacks_statics
             record.changes, record.cures = _UNKNOWN + (_UNSEEN if is_unseen else _SAME), [_ASK_JAX]
 
-    def _weigh(self, function: str, change: int) -> None:
-        self._weights[function] += change
-        self._weight += change
-
     def _let_go(self) -> None:
         """Of the function that takes most room, keep the first and the latest module for as long as can be."""
         function = max(self._weights, key=lambda each: (len(self._held[each]) > 2, self._weights[each]))
         held = self._held[function]
         record = self.capture.compiles[held.pop(1 if len(held) > 2 else 0)]
-        self._weigh(function, -_weight(record))
+        self._weights[function] -= _weight(record)
         record.run, record.why_no_run = None, _LET_GO
 
 

@@ -1,4 +1,4 @@
-"""What it takes to listen to compiles."""
+"""The interface of an observer of compiles."""
 
 from __future__ import annotations
 

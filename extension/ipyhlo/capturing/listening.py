@@ -1,4 +1,4 @@
-"""Who listens to compiles. JAX is hooked while anyone does, and once it has been imported.
+"""The registry of listeners. JAX is hooked while there is one, from the moment that JAX is imported.
 
 We never import it ourselves, since the code that is captured may first set the variables that JAX reads on import.
 """

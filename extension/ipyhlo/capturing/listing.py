@@ -1,4 +1,4 @@
-"""A capture as a reader wants it: a row for each function, those that keep recompiling first."""
+"""A capture's table, as data, text or HTML: a row for each function, those that keep recompiling first."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ipyhlo.stored import schema
 _MOST_IN_TEXT, _MOST_IN_HTML, _MOST_IN_A_WIDGET = 4, 12, 200  # of one function's compiles
 _MOST_FUNCTIONS = 30  # in text or HTML
 _BAR = 12  # characters
+_EAGER_CURE = "Outside jit, each op compiles once for each shape. To save that time, jit the code around them."
 
 
 class Entry(Struct, rename="camel"):
@@ -118,11 +119,11 @@ def state(record: schema.Compile) -> str:
 
 
 def of(capture: schema.Capture, edition: str = "") -> Listing:
-    numbers: dict[str | None, list[int]] = collections.defaultdict(list)
+    by_function: dict[str | None, dict[int, schema.Compile]] = collections.defaultdict(dict)
     records = list(capture.compiles)
     for at, record in enumerate(records):
-        numbers[None if record.is_eager else record.function].append(at)
-    groups = [_group({at: records[at] for at in each}, edition) for each in numbers.values()]
+        by_function[None if record.is_eager else record.function][at] = record
+    groups = [_group(each, edition) for each in by_function.values()]
     groups.sort(key=lambda g: (g.is_eager, -g.lost_seconds, not any(e.has_failed for e in g.entries), -g.seconds))
     return Listing(_summary(capture, records, groups), groups)
 
@@ -135,9 +136,9 @@ def _group(records: dict[int, schema.Compile], edition: str) -> Group:
     def entry(at: int) -> Entry:
         record = records[at]
         line = str(source_at(record.stack, edition) or "")
-        changes = (
-            record.changes if record.since in (None, previous.get(at)) else f"Since [{record.since}]: {record.changes}"
-        )
+        changes = record.changes
+        if record.since not in (None, previous.get(at)):
+            changes = f"Since [{record.since}]: {changes}"
         times = _whole(record), record.trace_seconds
         cures, can_open = [] if record.is_eager else record.cures, record.run is not None
         return Entry(at, record.name, line, *times, state(record), changes, cures, bool(record.failure), can_open)
@@ -156,10 +157,7 @@ def _group(records: dict[int, schema.Compile], edition: str) -> Group:
     ]
     line = entries[0].line
     if first.is_eager:
-        by_line: collections.Counter[tuple[schema.Line, ...]] = collections.Counter(
-            r.stack[:1] for r in records.values()
-        )
-        stack, count = by_line.most_common(1)[0]
+        stack, count = collections.Counter(record.stack[:1] for record in records.values()).most_common(1)[0]
         line = f"{count:,} of them at {source_at(stack, edition)}" if stack and count < len(order) else line
     return Group(
         "eager ops" if first.is_eager else first.name,
@@ -173,9 +171,6 @@ def _group(records: dict[int, schema.Compile], edition: str) -> Group:
         first.is_eager,
         entries,
     )
-
-
-_EAGER_CURE = "Outside jit, each op compiles once for each shape. To save that time, jit the code around them."
 
 
 def _share(what: str, count: int, of_all: int) -> str:

@@ -1,4 +1,4 @@
-"""Why a function compiled again that was warm when the capture began. JAX's own caches hold part of the answer."""
+"""Explain a cache miss of a function that was compiled before the capture began, from what JAX's caches hold."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turn each compile into a record that holds nothing of the user's, and tell everyone who listens."""
+"""Turn each compile into a record that refers to none of the user's objects, and send it to the listeners."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ipyhlo.ir import mlir
 from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.ir.source_files import is_users
 from ipyhlo.jax_private import compiles, registries
-from ipyhlo.jax_private.compiles import JAX_FOLDER, Progress, Sighting
+from ipyhlo.jax_private.compiles import JAX_FOLDER, Sighting
 from ipyhlo.options.exclusions import MLIR
 from ipyhlo.programs import kept
 from ipyhlo.programs.program import lowering_of
@@ -39,15 +39,13 @@ _numbers = itertools.count()
 
 
 def hook(listeners: Sequence[Listener]) -> Callable[[], None]:
-    """They may come and go. Returns what unhooks it."""
+    """Hook JAX, and return the function that unhooks it. `listeners` may change in between."""
     versions()  # or the first compile would wait for them
     return compiles.hook(functools.partial(_observing, listeners))
 
 
 @contextlib.contextmanager
-def _observing(
-    present: Sequence[Listener], look: Callable[[], Sighting], caller: FrameType, progress: Progress
-) -> Iterator[None]:
+def _observing(present: Sequence[Listener], look: Callable[[], Sighting], caller: FrameType) -> Iterator[None]:
     listeners, number = list(present), next(_numbers)
     stack, calling_lines = _stack(caller)
     try:
@@ -55,7 +53,7 @@ def _observing(
     except Exception as error:  # no fault of ours may change what the user's code does
         why = f"ipyhlo could not read this compile ({type(error).__name__}: {error}). Please report that."
         record, facts = schema.Compile("(unknown)", f"unknown {number}", stack, None, why[:_LONGEST_FAILURE]), None
-    record.trace_seconds = progress.seconds_to_prepare(record.name)
+    record.trace_seconds = compiles.progress.seconds_to_prepare(record.name)
     for listener in listeners:
         listener.begun(number, record)
     start = time.perf_counter()
@@ -65,7 +63,7 @@ def _observing(
         record.failure = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_FAILURE]
         raise
     finally:
-        record.seconds, record.is_cache_hit = time.perf_counter() - start, progress.is_cache_hit
+        record.seconds, record.is_cache_hit = time.perf_counter() - start, compiles.progress.is_cache_hit
         for listener in listeners:
             listener.ended(number, msgspec.structs.replace(record), facts)
 
@@ -112,7 +110,7 @@ def _record(
 
 
 def _paths(sighting: Sighting, leaves: list[tuple[str, Any]]) -> list[str]:
-    """For each input. A library may pass them in another order, and one array may stand in several places."""
+    """The pytree path of each input. A library may reorder them, and one array may stand in several places."""
     known: dict[int, collections.deque[str]] = collections.defaultdict(collections.deque)
     for path, leaf in leaves:
         known[id(leaf)].append(path)

@@ -1,4 +1,4 @@
-"""What an adapter may say about its library. Each hook's default is that the library has no such thing."""
+"""The base class of adapters: the hooks that describe a library. Each default says that it has no such thing."""
 
 from __future__ import annotations
 

@@ -101,7 +101,7 @@ class Keras(Adapter):
             before = list(map(scope.get_current_value, watched))
             yield
             for variable, old in zip(watched, before):
-                if (new := scope.get_current_value(variable)) is not old and staging.is_tracer(new):
+                if (new := scope.get_current_value(variable)) is not old and isinstance(new, jax.core.Tracer):
                     written[f"{variable.path}#{len(written)}" if variable.path in written else variable.path] = new
 
     def after_tracing(self) -> None:

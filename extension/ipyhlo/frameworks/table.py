@@ -1,4 +1,4 @@
-"""Which adapters there are, and what those in use say together."""
+"""The table of adapters, loaded lazily, and the questions that are put to all those in use."""
 
 from __future__ import annotations
 

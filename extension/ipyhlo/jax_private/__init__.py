@@ -1,7 +1,7 @@
-"""All use of private JAX API, and the differences between the JAX versions that we support.
+"""A facade over all private JAX API, and the differences between the JAX versions that we support.
 
-Never import jax.extend or Pallas in the user's process. Both add a setting to the key of JAX's caches, so that every
-warm function compiles again.
+Start at `staging.py`. Never import jax.extend or Pallas in the user's process. Both add a setting to the key of JAX's
+caches, so that every warm function compiles again.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
-"""Seeing each compile as it starts.
+"""A hook on JAX's compile function, which reports each compile as it starts.
 
-The hook is below all of jit's caches, so a call that is already compiled never reaches it. What led to the compile is
-still on the stack, and is read from JAX's own frames.
+The hook is below all of jit's caches, so only a cache miss reaches it. What led to the compile is still on the stack,
+and is read from JAX's own frames.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Sighting:
-    """It refers to the user's arrays, so it is not for keeping."""
+    """What JAX's frames say of one compile. It refers to the user's arrays, so it must not be kept."""
 
     name: str
     defined_at: str  # the function's file and line
@@ -69,8 +69,8 @@ class Sighting:
 
 
 @dataclass
-class Progress:
-    """Of the compile that one thread is at."""
+class Progress(threading.local):
+    """Of the compile that the current thread is at."""
 
     preparing: dict[str, tuple[str, float]] = field(default_factory=dict)  # the last trace and the last lowering
     is_cache_hit: bool = False
@@ -81,22 +81,18 @@ class Progress:
 
 
 # Given a way to look at a compile and the frame that asked for it, a context in which it then runs.
-Observer = Callable[[Callable[[], Sighting], FrameType, Progress], contextlib.AbstractContextManager[None]]
-_local = threading.local()
-
-
-def _progress() -> Progress:
-    return vars(_local).setdefault("progress", Progress())
+Observer = Callable[[Callable[[], Sighting], FrameType], contextlib.AbstractContextManager[None]]
+progress = Progress()
 
 
 def _on_event(event: str, **_: object) -> None:
     if event == _CACHE_HIT:
-        _progress().is_cache_hit = True
+        progress.is_cache_hit = True
 
 
 def _on_duration(event: str, seconds: float, **about: Any) -> None:
     if event in _PREPARING:
-        _progress().preparing[event] = about.get("fun_name", ""), seconds
+        progress.preparing[event] = about.get("fun_name", ""), seconds
 
 
 def hook(observer: Observer) -> Callable[[], None]:
@@ -107,15 +103,14 @@ def hook(observer: Observer) -> Callable[[], None]:
     @functools.wraps(original)
     def observed(*arguments: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        progress = _progress()
         if not observers or progress.is_busy:  # hashing a static value may itself compile something
             return original(*arguments, **keywords)
         progress.is_busy, caller = True, sys._getframe(1)
         try:
-            with observer(functools.partial(_sighting, arguments[1], caller), caller, progress):
+            with observer(functools.partial(_sighting, arguments[1], caller), caller):
                 return original(*arguments, **keywords)
         finally:
-            _local.progress = Progress()
+            progress.preparing, progress.is_cache_hit, progress.is_busy = {}, False, False
 
     def unhook() -> None:
         observers.clear()
@@ -133,7 +128,7 @@ def hook(observer: Observer) -> Callable[[], None]:
 
 
 def _jaxs_frames(innermost: FrameType) -> Iterator[FrameType]:
-    """From the first to the last before the caller's own. Another's hook may come before them."""
+    """The innermost unbroken run of JAX's frames. Another library's hook may come before it."""
     has_begun = False
     for frame, _ in traceback.walk_stack(innermost):
         if frame.f_code.co_filename.startswith(JAX_FOLDER):
@@ -156,6 +151,7 @@ def _sighting(module: Any, caller: FrameType) -> Sighting:
     from_pgle = running.f_locals["pgle_compile_options"] if running else {}
     options = {"compiler_options": str({name: v for name, v in compiler_options if name not in from_pgle})[:500]}
     call, is_direct = None, False
+    traces: Callable[[], list[Trace]] = list
     if running:
         given = running.f_locals
         arrays, donated = given["args"], given["donated_invars"]
@@ -163,13 +159,14 @@ def _sighting(module: Any, caller: FrameType) -> Sighting:
         options["keep_unused"] = str(given["keep_unused"])
         call = _call(frames.get("_cpp_pjit.<locals>.cache_miss"), name)
         is_direct = running.f_back is frames.get("_run_python_pjit")
+        if call:
+            traces = functools.partial(_earlier, call.function, given["jaxpr"], module, name)
     else:
         gives = dict(zip(parts.kept, lowering._donated_invars))
         placed = dict(zip(parts.kept, lowering.compile_args["in_shardings"]))
         if staged := frames.get("Lowered.compile"):  # which also knows of donated arguments that are never read
-            gives = dict(
-                enumerate((info.donated for info in jax.tree.leaves(staged.f_locals["self"].args_info)), hoisted)
-            )
+            infos = jax.tree.leaves(staged.f_locals["self"].args_info)
+            gives = {at: info.donated for at, info in enumerate(infos, hoisted)}
         arrays = [_abstract(aval, placed.get(at)) for at, aval in enumerate(avals, hoisted)]
         donated = [gives.get(at, False) for at in range(hoisted, hoisted + len(avals))]
     results = [aval for aval in lowering.compile_args["global_out_avals"] if hasattr(aval, "shape")]
@@ -186,9 +183,7 @@ def _sighting(module: Any, caller: FrameType) -> Sighting:
         call,
         is_direct,
         bool(from_pgle),
-        functools.partial(_earlier, call.function, running.f_locals["jaxpr"], module, name)
-        if call and running
-        else list,
+        traces,
     )
 
 
@@ -210,9 +205,8 @@ def _call(missed: FrameType | None, name: str) -> JitCall | None:
     given = missed.f_locals if missed else {}
     if "p" not in given or given["p"].params["name"] != name:
         return None
-    return JitCall(
-        given["fun"], given["args"], given["kwargs"], staging.static_in(given["jit_info"], len(given["args"]))
-    )
+    static = staging.static_in(given["jit_info"], len(given["args"]))
+    return JitCall(given["fun"], given["args"], given["kwargs"], static)
 
 
 def _names(known: Sequence[str], stem: str, count: int) -> list[str]:
@@ -221,12 +215,10 @@ def _names(known: Sequence[str], stem: str, count: int) -> list[str]:
 
 
 def _of_all(choices: Sequence[Any]) -> str:
-    """There is one for each array, and most are the same."""
+    """The distinct shardings or layouts as text. There is one for each array, and most are the same."""
     distinct = {id(each): each for each in choices}.values()
-    return (
-        ", ".join(dict.fromkeys(text for text in map(str, distinct) if text not in ("None", "UnspecifiedValue")))
-        or "none"
-    )
+    texts = (text for text in map(str, distinct) if text not in ("None", "UnspecifiedValue"))
+    return ", ".join(dict.fromkeys(texts)) or "none"
 
 
 def _abstract(aval: Any, sharding: Any) -> jax.ShapeDtypeStruct:

@@ -1,4 +1,4 @@
-"""JAX's settings as they were at one moment. Lowering and compiling read them too, and may come much later."""
+"""Snapshots of JAX's settings. Lowering and compiling read the settings too, and may come long after the trace."""
 
 from __future__ import annotations
 

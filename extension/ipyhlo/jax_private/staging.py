@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import compiler, core
+from jax._src import compiler
 from jax._src.interpreters import pxla
 from jax._src.lax import lax
 from jax._src.lib import _jax
@@ -22,19 +22,11 @@ def is_jitted(function: object) -> bool:
     return isinstance(function, _jax.PjitFunction)
 
 
-def is_tracer(value: object) -> bool:
-    return isinstance(value, core.Tracer)
-
-
 def without_donations(traced: Any) -> Any:
-    return _with_params(traced, donated_invars=(False,) * len(traced._params["donated_invars"]))
+    return with_params(traced, donated_invars=(False,) * len(traced._params["donated_invars"]))
 
 
-def with_jaxpr(traced: Any, jaxpr: Any) -> Any:
-    return _with_params(traced, jaxpr=jaxpr)
-
-
-def _with_params(traced: Any, **params: Any) -> Any:
+def with_params(traced: Any, **params: Any) -> Any:
     changed = copy.copy(traced)
     changed._params = traced._params | params
     changed._lojax = None

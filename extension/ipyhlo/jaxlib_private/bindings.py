@@ -1,7 +1,4 @@
-"""The private jaxlib API that reads and prints MLIR, and compiles it.
-
-It stands apart from jax_private so that a worker need not import jax, which would triple its start-up time.
-"""
+"""The private jaxlib API that reads and prints MLIR and HLO, and compiles them."""
 
 from __future__ import annotations
 

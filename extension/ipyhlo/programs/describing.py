@@ -25,7 +25,7 @@ _BUILT_IN = (tuple, list, dict, collections.OrderedDict, collections.defaultdict
 
 class Description:
     def __init__(self, arguments: Iterable[tuple[str, Any, Traced]], keywords: Iterable[str] = ()) -> None:
-        """It holds the `leaves`, so only its `facts` are for keeping."""
+        """Keep only its `facts`, since its `leaves` are the user's arrays."""
         self.leaves: list[tuple[str, Any]] = []  # those that are traced, in JAX's order
         self._statics = Statics()
         self._containers: dict[str, Container] = {}
@@ -95,17 +95,17 @@ def _array(leaf: Any) -> Array:
         sharding = leaf.sharding
         if aval.ndim > 1 and not leaf.is_deleted() and (held := getattr(leaf, "format", None)) and held.layout:
             layout = held.layout.major_to_minor
-    return _described(aval.shape, aval.dtype, getattr(aval, "weak_type", False), sharding, layout, _is_ref(aval))
-
-
-def _is_ref(aval: Any) -> bool:
-    return isinstance(aval, jax.ref.AbstractRef)
+    return _typed(aval, sharding, layout)
 
 
 def retyped(array: Array, aval: Any) -> Array:
-    """With another type, and the same placement."""
-    typed = _described(aval.shape, aval.dtype, getattr(aval, "weak_type", False), None, None, _is_ref(aval))
-    return msgspec.structs.replace(typed, sharding=array.sharding, layout=array.layout)
+    """The array with another type, and the same placement."""
+    return msgspec.structs.replace(_typed(aval), sharding=array.sharding, layout=array.layout)
+
+
+def _typed(aval: Any, sharding: Any = None, layout: tuple[int, ...] | None = None) -> Array:
+    is_ref = isinstance(aval, jax.ref.AbstractRef)
+    return _described(aval.shape, aval.dtype, getattr(aval, "weak_type", False), sharding, layout, is_ref)
 
 
 @functools.lru_cache(1_024)
@@ -118,7 +118,8 @@ def _described(
 
 
 def _sharding(sharding: Any) -> str:
-    devices = sorted(sharding.device_set, key=lambda device: device.id) if _has_devices(sharding) else []
+    is_abstract = isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh)
+    devices = [] if is_abstract else list(sharding.device_set)
     memory = "" if sharding.memory_kind in (None, "device") else f" in {sharding.memory_kind}"
     if not isinstance(sharding, NamedSharding):
         return f"{devices[0]}{memory}" if len(devices) == 1 else str(sharding)
@@ -130,7 +131,3 @@ def _sharding(sharding: Any) -> str:
     ids = [device.id for device in sharding.mesh.devices.flat] if devices else []
     order = "" if ids == list(range(len(ids))) else f" of the devices {ids}"
     return f"P({', '.join(map(repr, axes))}) over the {' '.join([*kinds, 'mesh'])} ({mesh}){order}{memory}"
-
-
-def _has_devices(sharding: Any) -> bool:
-    return not isinstance(getattr(sharding, "mesh", None), jax.sharding.AbstractMesh)

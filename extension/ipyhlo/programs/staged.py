@@ -1,4 +1,4 @@
-"""JAX's own staged programs, Traced and Lowered, and what Flax and Equinox wrap them in."""
+"""Programs from JAX's ahead-of-time stages, Traced and Lowered, and from Flax's and Equinox's wrappers of them."""
 
 from __future__ import annotations
 
@@ -37,10 +37,9 @@ def load(source: Any, options: Options) -> Program | None:
 
 def bound(program: Program, tree: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Value, Any]:
     """`tree` is the structure of the staged call's arguments and keywords."""
-
     positional, keywords = tree.unflatten(program.parameters)
     named = [*((f"args[{at}]", info) for at, info in enumerate(positional)), *sorted(keywords.items())]
-    signature = Signature([Argument(name, info, is_parameter=lambda _: True) for name, info in named])
+    signature = Signature([Argument(name, info) for name, info in named], lambda _: True)
     return {program.parameters[at]: array for at, array in signature.bind(args, kwargs, program.check).items()}
 
 

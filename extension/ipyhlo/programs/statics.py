@@ -1,6 +1,6 @@
-"""Static values as plain data: enough to say which part of one has changed, with no hold on any of them.
+"""Static arguments as plain data, which says which part of one caused a cache miss and holds no reference to it.
 
-This is stored and printed. So it has no number of any array, and no value that its owner's class hides.
+This data is stored and printed. So it has no number from any array, and no value that its owner's class hides.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ _next_serial = itertools.count()
 
 
 def identity(value: object) -> str:
-    """It is found as jit's own caches find a function. An id would pass from a dead object to the next one made."""
+    """A serial number, looked up as jit's caches look up a function. An id could be reused by a later object."""
     try:
         return f"#{_serials.setdefault(value, next(_next_serial))}"
     except Exception:  # it has no hash, or takes no weak reference
@@ -69,7 +69,7 @@ def _spelling(value: Any) -> str:
 
 
 def shown(value: Any) -> str:
-    """An unknown class's repr may hold weights, be slow, or wait for a device. So most objects go by their class."""
+    """A short text. Most objects show only their class, since a repr may hold weights, be slow or wait for a device."""
     if _is_plain(value) or isinstance(value, _WELL_PRINTED):
         return repr(value)[:_LONGEST]
     if isinstance(value, type):
@@ -98,9 +98,9 @@ def hidden_in(value: Any) -> set[str]:
     hidden = {f".{name}" for name, field in fields.items() if not field.repr}
     file = getattr(getattr(inspect.unwrap(kind.__repr__), "__code__", None), "co_filename", "<string>")
     is_written_by_hand = not file.startswith(("<string>", "<attrs ")) and is_users(file)
-    if is_written_by_hand and (
-        texts := {key: part for key, part in attributes(value) if isinstance(part, str | bytes)}
-    ):
+    if not is_written_by_hand:
+        return hidden
+    if texts := {key: part for key, part in attributes(value) if isinstance(part, str | bytes)}:
         try:
             printed = repr(value)
         except Exception:

@@ -40,28 +40,33 @@ def type_text(shape: Sequence[Any], dtype: Any) -> str:
 
 
 def kept(array: Any) -> Any:
-    """A run never changes, so it copies what could."""
+    """What a run keeps of an array. NumPy's are copied, since a run must never change."""
     if isinstance(array, jax.ShapeDtypeStruct):
         return None
     return array.copy() if isinstance(array, np.ndarray) else array
+
+
+def numbers_of(array: Any) -> Any:
+    """The array itself, or the raw data of PRNG keys."""
+    return jax.random.key_data(array) if is_key(array) else array
+
+
+def _bytes_of(array: Any) -> np.ndarray:
+    return np.ascontiguousarray(numbers_of(array)).reshape(-1).view(np.uint8)
 
 
 def have_same_bytes(a: Any, b: Any) -> bool:
     """Unlike ==, this tells 0.0 from -0.0, and takes a NaN for itself."""
     if a is b:
         return True
-    if (a.shape, a.dtype) != (b.shape, b.dtype):
-        return False
-    a, b = (np.ascontiguousarray(jax.random.key_data(v) if is_key(v) else v).reshape(-1).view(np.uint8) for v in (a, b))
-    return np.array_equal(a, b)
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and np.array_equal(_bytes_of(a), _bytes_of(b))
 
 
 def digest_of(array: Any) -> str:
-    """Of its numbers, or "" if this process cannot read them all."""
+    """A hash of its numbers, or "" if this process cannot read them all."""
     if isinstance(array, jax.core.Tracer) or not getattr(array, "is_fully_addressable", True):
         return ""
-    numbers = np.ascontiguousarray(jax.random.key_data(array) if is_key(array) else array)
-    return hashlib.sha256(numbers.reshape(-1).view(np.uint8)).hexdigest()[:32]
+    return hashlib.sha256(_bytes_of(array)).hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +98,7 @@ class Value:
 
     @property
     def digest(self) -> str:
-        """Of its numbers, or "" if they are unknown."""
+        """A hash of its numbers, or "" if they are unknown."""
         return (digest_of(self.array) if self.is_held else "") or self.known_digest
 
     def __str__(self) -> str:
@@ -101,16 +106,15 @@ class Value:
 
     def on_host(self, array: Any) -> np.ndarray:
         """`array`, which has this value's type, as the compiled program takes it."""
-        if is_key(array):
-            return np.asarray(jax.random.key_data(array))
-        return np.asarray(array) if is_key(self) else np.asarray(array, dtype=self.dtype)
+        if is_key(array) or is_key(self):
+            return np.asarray(numbers_of(array))
+        return np.asarray(array, dtype=self.dtype)
 
     def made_up(self, random: np.random.Generator) -> np.ndarray:
         """Floats of both signs, and integers small enough to be indices or counts."""
         if is_key(self):
-            return np.zeros(
-                jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(self.shape, self.dtype)).shape, "u4"
-            )
+            data = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(self.shape, self.dtype))
+            return np.zeros(data.shape, "u4")
         if jnp.issubdtype(self.dtype, jnp.inexact):
             return np.asarray(random.standard_normal(self.shape)).astype(self.dtype)
         return np.asarray(random.integers(0, 2 if self.dtype == bool else 4, self.shape)).astype(self.dtype)

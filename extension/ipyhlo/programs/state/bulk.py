@@ -58,21 +58,26 @@ class Copy:
 
     def restore(self) -> None:
         for collection, held in self._changed():
-            base = base_of(type(collection))
-            base.clear(collection)
-            if issubclass(base, dict):
-                for key, value in zip(held[::2], held[1::2]):
-                    base.__setitem__(collection, key, value)
-            else:
-                (base.update if base is set else base.extend)(collection, held)
+            refill(collection, held)
+
+
+def refill(collection: Any, entries: list[Any]) -> None:
+    """Replace all that it holds. A dict's entries are its keys and values in turn."""
+    base = base_of(type(collection))
+    base.clear(collection)
+    if issubclass(base, dict):
+        for key, value in zip(entries[::2], entries[1::2]):
+            base.__setitem__(collection, key, value)
+    else:
+        (base.update if base is set else base.extend)(collection, entries)
 
 
 def _entries(collection: Any) -> list[Any]:
     """Of a dict, keys and values in turn. The base class reads them, since a subclass may be lazy or watchful."""
     base = base_of(type(collection))
-    return list(
-        itertools.chain.from_iterable(base.items(collection)) if issubclass(base, dict) else base.__iter__(collection)
-    )
+    if issubclass(base, dict):
+        return list(itertools.chain.from_iterable(base.items(collection)))
+    return list(base.__iter__(collection))
 
 
 def _are_same(a: list[Any], b: list[Any]) -> bool:

@@ -1,7 +1,7 @@
-"""Keep tracing from harming the user's objects.
+"""A snapshot of the state that a call can reach, which is rolled back if tracing leaks a tracer into it.
 
-Code that was not written for jit stores what it computes in attributes, lists and globals. While it is traced, that is
-a tracer, which is useless afterwards. So we note the state that a call can reach, and put it back.
+Code that was not written for jit stores what it computes in attributes, lists and globals. While it is traced, what it
+stores is a tracer, which is useless afterwards.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import contextlib
 import functools
 import gc
 import inspect
+import itertools
 import sys
 import types
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -33,7 +34,7 @@ _FOREIGN = {*sys.stdlib_module_names, *PACKAGES, "IPython", "ipykernel", "traitl
 _FOREIGN -= {"__main__", "collections", "functools", "types", "argparse", "queue"}
 _CACHE = type(functools.cache(print))
 _HEAP_TYPE = 1 << 9  # a class that Python code made
-_SEQUENCES = (list, collections.deque)
+_Slots = dict[str, tuple[Any, object]]  # by name, the descriptor and the owner of each slot or closure cell
 
 
 @dataclass
@@ -147,14 +148,15 @@ class State:
                 for _, copy in self._copies:
                     copy.restore()
         if leaks:
+            more = " and more" if len(leaks) > 3 else ""
             self.notes.append(
-                f"The code stores traced values in {', '.join(leaks[:3])}{' and more' * (len(leaks) > 3)}. That is "
+                f"The code stores traced values in {', '.join(leaks[:3])}{more}. That is "
                 "undone, and is no part of the program: work that only they need is dropped. Return them to see it."
             )
 
     def _has_tracer(self, values: Iterable[Any]) -> bool:
         fresh = {str(at): value for at, value in enumerate(values) if type(value) not in _ATOMS}
-        return bool(fresh) and any(map(staging.is_tracer, State(fresh, self._seen).objects))
+        return bool(fresh) and any(isinstance(each, jax.core.Tracer) for each in State(fresh, self._seen).objects)
 
     def _bar_generators(self) -> list[tuple[_Holder, dict[int, Any]]]:
         at_risk = {id(value) for value in self.objects if _is_generator_of_arrays(value)}
@@ -178,17 +180,15 @@ class State:
             copy = bulk.Copy(value, self._seen)
             self._copies.append((path, copy))
             self._later += ((f"{path}[...]", each) for each in copy.others if type(each) not in _ATOMS)
-        elif issubclass(kind, dict):
-            base = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
-            yield from self._note(path, lambda: dict(base.items(value)), functools.partial(_refill, base, value))
-        elif issubclass(kind, _SEQUENCES):
-            row: Any = list if issubclass(kind, list) else collections.deque
-            yield from self._note(path, lambda: dict(enumerate(row.__iter__(value))), _refiller(row, value))
-        elif issubclass(kind, set):
-            self._note(path, lambda: {id(item): item for item in set.__iter__(value)}, _refiller(set, value))
+        elif base in (dict, collections.OrderedDict):
+            yield from self._note(path, lambda: dict(base.items(value)), functools.partial(_set_items, value))
+        elif base in (list, collections.deque):
+            yield from self._note(path, lambda: dict(enumerate(base.__iter__(value))), functools.partial(_fill, value))
+        elif base is set:
+            self._note(path, lambda: {id(item): item for item in set.__iter__(value)}, functools.partial(_fill, value))
         elif _holds_objects(value):
             yield from self._note(path, lambda: dict(enumerate(value.flat)), functools.partial(_set_elements, value))
-        elif issubclass(kind, tuple):
+        elif base is tuple:
             yield from ((_joined(path, at), item) for at, item in enumerate(tuple.__iter__(value)))
         elif issubclass(kind, functools.partial):
             yield from ((path, part) for part in (value.func, *value.args, *value.keywords.values()))
@@ -216,13 +216,15 @@ class State:
             return
         with contextlib.suppress(AttributeError):
             yield path, object.__getattribute__(value, "__dict__")
-        if slots := _slots(type(value)):
-            yield from self._note(path, lambda: _read_slots(slots, value), functools.partial(_set_slots, slots, value))
+        if slots := _slots(value):
+            yield from self._note(path, lambda: _read_slots(slots), functools.partial(_set_slots, slots))
 
     def _visit_function(self, path: str, function: Any) -> Iterator[tuple[str, Any]]:
         yield from ((path, part) for part in (function.__defaults__, function.__kwdefaults__, vars(function)))
-        if cells := dict(zip(function.__code__.co_freevars, function.__closure__ or ())):
-            yield from self._note("", lambda: _read_cells(cells), functools.partial(_set_cells, cells))
+        if function.__closure__:
+            closure = zip(function.__code__.co_freevars, function.__closure__)
+            cells = {name: (types.CellType.cell_contents, cell) for name, cell in closure}
+            yield from self._note("", lambda: _read_slots(cells), functools.partial(_set_slots, cells))
         if is_library(function.__code__.co_filename):
             return
         names = set(_names(function.__code__))
@@ -268,18 +270,12 @@ def _names(code: types.CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _refill(base: Any, mapping: Any, held: dict[Any, Any]) -> None:
-    base.clear(mapping)
-    for key, value in held.items():
-        base.__setitem__(mapping, key, value)
+def _set_items(mapping: Any, held: dict[Any, Any]) -> None:
+    bulk.refill(mapping, list(itertools.chain.from_iterable(held.items())))
 
 
-def _refiller(base: Any, collection: Any) -> Callable[[dict[Any, Any]], None]:
-    def refill(held: dict[Any, Any]) -> None:
-        base.clear(collection)
-        (base.update if base is set else base.extend)(collection, held.values())
-
-    return refill
+def _fill(collection: Any, held: dict[Any, Any]) -> None:
+    bulk.refill(collection, list(held.values()))
 
 
 def _holds_objects(value: Any) -> bool:
@@ -308,36 +304,23 @@ def _set_class(kind: type, held: dict[str, Any]) -> None:
             type.__setattr__(kind, name, value)
 
 
-def _slots(kind: type) -> dict[str, Any]:
-    declared = (item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
-    return {name: member for name, member in declared if isinstance(member, types.MemberDescriptorType)}
+def _slots(owner: object) -> _Slots:
+    declared = (item for base in type(owner).__mro__ if "__slots__" in vars(base) for item in vars(base).items())
+    return {name: (member, owner) for name, member in declared if isinstance(member, types.MemberDescriptorType)}
 
 
-def _read_slots(slots: dict[str, Any], owner: object) -> dict[str, Any]:
+def _read_slots(slots: _Slots) -> dict[str, Any]:
     held = {}
-    for name, slot in slots.items():
-        with contextlib.suppress(AttributeError):
-            held[name] = slot.__get__(owner)
+    for name, (descriptor, owner) in slots.items():
+        with contextlib.suppress(AttributeError, ValueError):  # an empty slot, or an empty cell
+            held[name] = descriptor.__get__(owner)
     return held
 
 
-def _set_slots(slots: dict[str, Any], owner: object, held: dict[str, Any]) -> None:
-    for name in _read_slots(slots, owner).keys() - held.keys():
-        slots[name].__delete__(owner)
-    for name, value in held.items():
-        slots[name].__set__(owner, value)
-
-
-def _read_cells(cells: dict[str, Any]) -> dict[str, Any]:
-    held = {}
-    for name, cell in cells.items():
-        with contextlib.suppress(ValueError):
-            held[name] = cell.cell_contents
-    return held
-
-
-def _set_cells(cells: dict[str, Any], held: dict[str, Any]) -> None:
-    for name in _read_cells(cells).keys() - held.keys():
-        del cells[name].cell_contents
-    for name, value in held.items():
-        cells[name].cell_contents = value
+def _set_slots(slots: _Slots, held: dict[str, Any]) -> None:
+    filled = _read_slots(slots)
+    for name, (descriptor, owner) in slots.items():
+        if name in held:
+            descriptor.__set__(owner, held[name])
+        elif name in filled:
+            descriptor.__delete__(owner)

@@ -19,7 +19,7 @@ from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import callee, flat, jitted, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
-from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
+from ipyhlo.programs.tracing.signature import Argument, Signature, leaves_of
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import is_array
 
@@ -31,26 +31,23 @@ def trace(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     name = name or getattr(function, "__name__", None) or type(function).__name__
     call = Call(function, args, kwargs)
     direct = callee.to_jitted(call)
-    program = _traced(name, call, direct)
+    if direct is None:
+        program = _trace_plain(name, call)
+        program.note_inner_donations()
+    elif adapter := frameworks.wrapping(direct.function):
+        program = wrapped.trace(name, direct, adapter)
+    else:
+        program = jitted.trace(name, direct)
     with contextlib.suppress(Exception):  # the user's own repr or hash may raise, and only `compare` needs these
         program.facts = callee.described(direct or call).facts
         program.facts.donated = frozenset(value.name for value in program.parameters if value.donated)
     return program
 
 
-def _traced(name: str, call: Call, direct: Call | None) -> TracedProgram:
-    if direct:
-        adapter = frameworks.wrapping(direct.function)
-        return wrapped.trace(name, direct, adapter) if adapter else jitted.trace(name, direct)
-    program = _trace_plain(name, call)
-    program.note_inner_donations()
-    return program
-
-
 def _trace_plain(name: str, call: Call) -> TracedProgram:
     owner = call.function.__self__ if inspect.ismethod(call.function) else call.function
     is_model = any(map(is_array, jax.tree.leaves(owner))) or bool(frameworks.owning([owner]))
-    arrays = [leaf for _, leaf in flattened((call.args, call.kwargs))[0]]
+    arrays = leaves_of((call.args, call.kwargs))
     if is_model or not all(map(is_array, arrays)):
         return _trace_flat(name, call, owner if is_model else None)
 
@@ -70,7 +67,7 @@ def _trace_plain(name: str, call: Call) -> TracedProgram:
         return _trace_afresh(Call(call.function, *tree.unflatten(others)))
 
     retracer = Retracer(arrays, trace_with, {name: call.function})
-    return TracedProgram(name, traced, arrays, signature=Signature(call.arguments), state=state, retracer=retracer)
+    return TracedProgram(name, traced, arrays, signature=Signature(call.arguments()), state=state, retracer=retracer)
 
 
 def _trace_afresh(call: Call) -> Any:
@@ -105,7 +102,7 @@ def _trace_as_jit_would(call: Call) -> Any:
 
 
 def _is_same_trace(a: Any, b: Any) -> bool:
-    """Never with a NumPy array in it: that may have been written to since jit lowered it."""
+    """False if a trace captures a NumPy array, which may have been written to since jit lowered it."""
     ours, theirs = jaxprs.captured_arrays(a), jaxprs.captured_arrays(b)
     return (
         len(ours) == len(theirs)
@@ -131,4 +128,4 @@ def _trace_flat(name: str, call: Call, model: Any) -> TracedProgram:
     place = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 1)
     body = flat.Body(getattr(function, "__name__", name), place, run, {name: function})
     owned = [] if model is None else [Argument("model", model, is_optional=True)]
-    return flat.trace(name, body, [*owned, *call.arguments])
+    return flat.trace(name, body, [*owned, *call.arguments()])

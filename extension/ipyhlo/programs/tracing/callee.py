@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Collection, Mapping
@@ -13,7 +12,7 @@ from ipyhlo.frameworks import table as frameworks
 from ipyhlo.jax_private import staging
 from ipyhlo.programs import statics
 from ipyhlo.programs.describing import Description, Traced
-from ipyhlo.programs.tracing.signature import Argument, arguments_of
+from ipyhlo.programs.tracing.signature import Argument
 
 _MOST_LAYERS = 16
 
@@ -26,32 +25,33 @@ class Call:
     bound: int = 0  # how many of `args` the user did not pass in this call
     bound_keywords: frozenset[str] = frozenset()
 
-    @property
-    def arguments(self) -> list[Argument]:
-        found = arguments_of(self.function, self.args, self.kwargs)
-        return [
-            dataclasses.replace(argument, is_optional=at < self.bound or argument.name in self.bound_keywords)
-            for at, argument in enumerate(found)
+    def arguments(self, static: Collection[int | str] = ()) -> list[Argument]:
+        """In the order in which JAX flattens them. `static` has positions and keywords."""
+        names = [p.name for p in self._parameters() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        names += [f"args[{at}]" for at in range(len(self.args) - len(names))]
+        positional = [
+            Argument(name, value, at < self.bound or name in self.bound_keywords, at in static)
+            for at, (name, value) in enumerate(zip(names, self.args))
         ]
+        keywords = [Argument(k, self.kwargs[k], k in self.bound_keywords, k in static) for k in sorted(self.kwargs)]
+        return positional + keywords
 
     def described(self, static: Collection[int | str] = (), traced: Traced = "all") -> Description:
-        """`static` has positions and keywords, and `traced` is for the other arguments."""
-        keys: list[int | str] = [*range(len(self.args)), *sorted(self.kwargs)]
-        pairs = zip(keys, arguments_of(self.function, self.args, self.kwargs))
-        found = Description(((a.name, a.value, "none" if key in static else traced) for key, a in pairs), self.kwargs)
+        """`traced` is for the arguments that are not static."""
+        arguments = self.arguments(static)
+        found = Description(((a.name, a.value, "none" if a.is_static else traced) for a in arguments), self.kwargs)
         if static or traced == "arrays":
-            left_out = (each for each in self._defaults() if each[0] not in found.facts.statics)
+            left_out = (p for p in self._parameters() if p.default is not p.empty and p.name not in found.facts.statics)
             found.facts.defaults = {
-                name: statics.described(value) for name, value in left_out if name in static or traced == "arrays"
+                p.name: statics.described(p.default) for p in left_out if p.name in static or traced == "arrays"
             }
         return found
 
-    def _defaults(self) -> list[tuple[str, Any]]:
+    def _parameters(self) -> list[inspect.Parameter]:
         try:
-            parameters = inspect.signature(self.function).parameters.values()
+            return list(inspect.signature(self.function).parameters.values())
         except (TypeError, ValueError):
             return []
-        return [(each.name, each.default) for each in parameters if each.default is not each.empty]
 
     def through(self, function: Any, *args: Any, **kwargs: Any) -> Call:
         keywords = self.bound_keywords | (kwargs.keys() - self.kwargs.keys())
@@ -59,7 +59,7 @@ class Call:
 
 
 def described(call: Call) -> Description:
-    """As the function's own jit takes the call, or for a plain function, as ours does."""
+    """Describe the call as the function's own jit takes it. For a plain function, only arrays are traced."""
     adapter = frameworks.wrapping(call.function)
     jitted = getattr(call.function, adapter.jit_attribute, None) if adapter else call.function
     if not staging.is_jitted(jitted) or (adapter and adapter.traces_only_arrays):

@@ -19,7 +19,7 @@ from ipyhlo.errors import OptionError
 from ipyhlo.options.table import Options
 from ipyhlo.programs.tracing import call, flat, inline
 from ipyhlo.programs.tracing.names import Names
-from ipyhlo.programs.tracing.signature import Argument, flattened
+from ipyhlo.programs.tracing.signature import Argument, leaves_of
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import is_array, is_key
 
@@ -65,7 +65,7 @@ def trace(source: str, filename: str, namespace: dict[str, Any], options: Option
 
 
 def _likely_result(last: ast.stmt) -> str:
-    """Of a loop or a branch, what it assigns last."""
+    """A last line to suggest. For a loop or a branch, it is the name that is assigned last."""
     if isinstance(last, ast.FunctionDef):
         return f"{last.name}({', '.join(argument.arg for argument in last.args.args)})"
     inner = (_likely_result(each) for each in reversed(getattr(last, "body", ())) if Names(each).bound)
@@ -75,7 +75,7 @@ def _likely_result(last: ast.stmt) -> str:
 
 
 def _noting_no_result(program: TracedProgram, last: ast.expr) -> TracedProgram:
-    """It is no error, since the jaxpr still shows what was traced."""
+    """Add a note if the program has no result. That is no error, since the jaxpr still shows what was traced."""
     if program.outputs or program.traced.jaxpr.effects:
         return program
     callee = ast.unparse(last.func)[:80] if isinstance(last, ast.Call) else ""
@@ -142,32 +142,31 @@ def _trace_statements(cell: _Cell) -> TracedProgram:
     deferred: list[_Deferred] = []
     traced_names: set[str] = set()
 
-    def reads(node: ast.AST) -> tuple[Names, list[str]]:
+    def reads(node: ast.AST) -> tuple[list[str], list[Any]]:
+        """The variables that it reads, also through the notebook's functions, and the values that it computes from."""
         names = Names(node)
-        return names, list(_globals_behind(list(names.read), namespace))
+        indirect = list(_globals_behind(list(names.read), namespace))
+        return [*names.read, *indirect], [namespace.get(name) for name in (*names.computed_from, *indirect)]
 
     def defer(node: ast.stmt | ast.expr, read: list[str]) -> None:
         deferred.append((node, {n: namespace[n] for n in read if n in namespace and n not in traced_names}))
 
     def reads_arrays(node: ast.expr) -> bool:
-        names, indirect = reads(node)
-        values = (namespace.get(name) for name in (*names.computed_from, *indirect))
-        is_traced = not traced_names.isdisjoint([*names.read, *indirect]) or bool(Names(cell.last).bound)
-        return is_traced or any(is_array(leaf) for value in values for _, leaf in flattened(value)[0])
+        read, values = reads(node)
+        return not traced_names.isdisjoint(read) or bool(Names(cell.last).bound) or any(map(_holds_array, values))
 
     for statement in cell.statements:
-        names, indirect = reads(statement)
-        computes = any(_holds_data(namespace.get(name)) for name in (*names.computed_from, *indirect))
-        if not computes and traced_names.isdisjoint([*names.read, *indirect]):
+        read, values = reads(statement)
+        if traced_names.isdisjoint(read) and not any(map(_holds_data, values)):
             cell.run(statement)
-            traced_names -= names.bound
+            traced_names -= Names(statement).bound
         else:
-            defer(statement, [*names.read, *indirect])
-            traced_names |= names.bound | _filled_by(statement, namespace)
+            defer(statement, read)
+            traced_names |= Names(statement).bound | _filled_by(statement, namespace)
 
     last, made = inline.hoisted(cell.last, reads_arrays, cell.evaluate)
-    names, indirect = reads(last)
-    defer(last, [*names.read, *indirect])
+    read, _ = reads(last)
+    defer(last, read)
     try:
         return _trace_deferred(cell, deferred, made, {})
     except _NEEDS_VALUE:
@@ -208,7 +207,7 @@ def _trace_deferred(
 
 def _as_result(value: Any, last: ast.expr) -> Any:
     """A model that holds arrays is a result like any other."""
-    if callable(value) and not any(is_array(leaf) for _, leaf in flattened(value)[0]):
+    if callable(value) and not _holds_array(value):
         name = ast.unparse(last)[:80]
         call = f"({name})(x)" if isinstance(last, ast.Lambda) else f"{name}(x)"
         raise OptionError(f"{name} is a function, and tracing needs its arguments. Call it, as in {call}.")
@@ -220,12 +219,16 @@ def _filled_by(node: ast.AST, namespace: dict[str, Any]) -> set[str]:
     return {n for n in Names(node).read if isinstance(namespace.get(n), list | dict) and not _holds_data(namespace[n])}
 
 
+def _holds_array(value: object) -> bool:
+    return any(map(is_array, leaves_of(value)))
+
+
 def _holds_data(value: object) -> bool:
     def is_data(array: Any) -> bool:
         is_raw_key = array.dtype == np.uint32 and array.shape[-1:] == (2,)
         return not is_raw_key and not is_key(array)
 
-    return any(is_array(leaf) and is_data(leaf) for _, leaf in flattened(value)[0])
+    return any(is_array(leaf) and is_data(leaf) for leaf in leaves_of(value))
 
 
 def _globals_behind(names: list[str], namespace: dict[str, Any]) -> Iterator[str]:

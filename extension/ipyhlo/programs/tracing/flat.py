@@ -1,4 +1,4 @@
-"""Trace code that jax.jit cannot take as it stands, through a function of ours that takes a row of arrays."""
+"""Trace code that jax.jit cannot take as it stands, through a wrapper that takes a flat list of arrays."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import jax
 from ipyhlo.frameworks import table as frameworks
 from ipyhlo.programs.state.guard import State, barred_if_at_risk
 from ipyhlo.programs.tracing.retracer import Retracer
-from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
+from ipyhlo.programs.tracing.signature import Argument, Signature, flattened, leaves_of
 from ipyhlo.programs.tracing.traced import Outcome, TracedProgram
 from ipyhlo.programs.values import is_array
 
@@ -32,8 +32,9 @@ class Body:
 
 def trace(name: str, body: Body, arguments: Sequence[Argument]) -> TracedProgram:
     """Arrays become parameters, as do a framework's variables. What is written to variables becomes outputs."""
+    # Two arguments may have one name. The spaces keep their keys apart, and State strips them.
     roots = body.reach | {f"{argument.name}{' ' * at}": argument.value for at, argument in enumerate(arguments)}
-    leaves = [leaf for argument in arguments for _, leaf in flattened(argument.value)[0]]
+    leaves = [leaf for argument in arguments for leaf in leaves_of(argument.value)]
     for _ in range(2):  # a model may make its variables during its first call
         own = frameworks.variables(leaves)
         program = _trace(name, body, arguments, own, roots)
@@ -49,7 +50,7 @@ def _trace(
     in_reach = [(adapter, adapter.owners(state.objects)) for adapter in frameworks.owning(state.objects)]
     everything = [*arguments, *(Argument(variable.path, variable.value, is_optional=True) for variable in own)]
     signature = Signature(everything)
-    arrays = [leaf for argument in everything for _, leaf in flattened(argument.value)[0] if is_array(leaf)]
+    arrays = [leaf for argument in everything for leaf in leaves_of(argument.value) if is_array(leaf)]
 
     def function(*tracers: Any) -> Any:
         copier = _Copier(tracers)

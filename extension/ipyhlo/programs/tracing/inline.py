@@ -1,4 +1,4 @@
-"""Arrays that are made inside a call's arguments, as in jnp.sinh(jnp.ones(4)). They are inputs, not the program."""
+"""Hoist the arrays made in a call's arguments, as in jnp.sinh(jnp.ones(4)), so that they become program inputs."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -11,45 +10,26 @@ from ipyhlo.jax_private import staging
 from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
-from ipyhlo.programs.tracing.signature import Argument, Signature
+from ipyhlo.programs.tracing.signature import Signature
 from ipyhlo.programs.tracing.traced import TracedProgram
 
 
 def trace(name: str, call: Call) -> TracedProgram:
-    state = State({name: call.function} | {argument.name: argument.value for argument in call.arguments})
+    state = State({name: call.function} | {argument.name: argument.value for argument in call.arguments()})
     with state.guarded():
         traced = call.function.trace(*call.args, **call.kwargs)
-    again = retracer(call)
-    return TracedProgram(name, traced, again.arrays, signature=signature(call), state=state, retracer=again)
+    signature, retracer = taken_apart(call)
+    return TracedProgram(name, traced, retracer.arrays, signature=signature, state=state, retracer=retracer)
 
 
-def retracer(call: Call) -> Retracer:
-    marked = _marked(call)
-    arrays, tree = jax.tree.flatten([None if is_static else argument.value for argument, is_static in marked])
+def taken_apart(call: Call) -> tuple[Signature, Retracer]:
+    """Every leaf of an argument that is not static is a parameter, even a Python number."""
+    count = len(call.args)
+    arguments = call.arguments(staging.static_arguments(call.function, count))
+    arrays, tree = jax.tree.flatten([None if argument.is_static else argument.value for argument in arguments])
 
     def trace_with(others: list[Any]) -> Any:
-        values = [old.value if is_static else new for (old, is_static), new in zip(marked, tree.unflatten(others))]
-        count = len(call.args)
+        values = [old.value if old.is_static else new for old, new in zip(arguments, tree.unflatten(others))]
         return call.function.trace(*values[:count], **dict(zip(sorted(call.kwargs), values[count:])))
 
-    return Retracer(arrays, trace_with, {"": call.function})
-
-
-def signature(call: Call) -> Signature:
-    return Signature(
-        [dataclasses.replace(a, is_parameter=_never if static else _always) for a, static in _marked(call)]
-    )
-
-
-def _marked(call: Call) -> list[tuple[Argument, bool]]:
-    static = staging.static_arguments(call.function, len(call.args))
-    keys: list[int | str] = [*range(len(call.args)), *sorted(call.kwargs)]
-    return [(argument, key in static) for argument, key in zip(call.arguments, keys)]
-
-
-def _always(_: object) -> bool:
-    return True
-
-
-def _never(_: object) -> bool:
-    return False
+    return Signature(arguments, lambda _: True), Retracer(arrays, trace_with, {"": call.function})

@@ -1,4 +1,4 @@
-"""Which variables a statement reads from outside itself, and which it binds."""
+"""Use-def analysis of a statement: the variables that it reads from outside itself, and those that it binds."""
 
 from __future__ import annotations
 

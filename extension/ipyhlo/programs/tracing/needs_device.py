@@ -1,4 +1,4 @@
-"""Library code that cannot be traced without the device that it is for."""
+"""Explain the error from library code that cannot be traced without its device, such as cuDNN attention."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ _Stack = tuple[jaxprs.Frame, ...]  # innermost first
 
 
 def snapshot(jaxpr: Any) -> Snapshot:
-    """JAX's own comments would not do. They have no callers, and point into libraries such as Flax."""
+    """The text with each equation's source. JAX's own comments lack callers, and point into libraries such as Flax."""
     text, spans = jaxprs.printed(jaxpr)
     stacks = _whole_stacks(jaxpr)
     source_of = functools.cache(lambda stack: innermost_user_frame(Source(*frame) for frame in stack))
@@ -30,9 +30,10 @@ def snapshot(jaxpr: Any) -> Snapshot:
 
 
 def _whole_stacks(jaxpr: Any) -> dict[int, _Stack]:
-    """By the id of a traceback, which ends where the trace of its own jaxpr began.
+    """Each equation's whole call stack, by the id of its traceback.
 
-    The equation that holds that jaxpr has the rest. If several do, only what they agree on is known.
+    A traceback ends where the trace of its own jaxpr began, and the equation that holds that jaxpr has the rest. If
+    several equations hold it, only the frames that they share are known.
     """
     holders: dict[int, list[tuple[Any, Any]]] = collections.defaultdict(list)
     for outer in jaxprs.nested(jaxpr):

@@ -1,10 +1,8 @@
-"""The form of a traced call, against which execute() checks its arguments."""
+"""The signature of a traced call: its pytree structure and constants. execute() binds its arguments against it."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +22,7 @@ class Argument:
     name: str
     value: Any
     is_optional: bool = False  # execute() may leave it out
-    is_parameter: Callable[[Any], bool] = is_array  # of each of its leaves; the others are constants
+    is_static: bool = False  # all its leaves are constants
 
 
 @dataclass(frozen=True)
@@ -54,22 +52,16 @@ class _Slot:
     is_optional: bool
 
 
-def arguments_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Argument]:
-    """In the order in which JAX flattens them."""
-    names: list[str] = []
-    with contextlib.suppress(TypeError, ValueError):
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    names += [f"args[{at}]" for at in range(len(args) - len(names))]
-    return [*map(Argument, names, args), *(Argument(name, kwargs[name]) for name in sorted(kwargs))]
-
-
 def flattened(value: object, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[tuple[Any, Any]], Any]:
-    """What JAX cannot flatten, such as a dict whose keys do not sort, is one leaf."""
+    """The leaves with their paths, and the tree. What JAX cannot flatten, as when keys do not sort, is one leaf."""
     try:
         return jax.tree_util.tree_flatten_with_path(value, is_leaf)
     except (TypeError, ValueError, RecursionError):
         return jax.tree_util.tree_flatten_with_path(value, lambda _: True)
+
+
+def leaves_of(value: object) -> list[Any]:
+    return [leaf for _, leaf in flattened(value)[0]]
 
 
 def _leaves(root: str, value: object) -> tuple[list[_Leaf], list[Any]]:
@@ -94,7 +86,8 @@ def _leaves(root: str, value: object) -> tuple[list[_Leaf], list[Any]]:
 
 
 class Signature:
-    def __init__(self, arguments: Sequence[Argument]) -> None:
+    def __init__(self, arguments: Sequence[Argument], is_parameter: Callable[[Any], bool] = is_array) -> None:
+        """`is_parameter` is asked of each leaf that is not static. The other leaves are constants."""
         self._slots: list[_Slot] = []
         self._hollow: list[Any] = []
         self.names: list[str] = []  # of the parameters
@@ -103,10 +96,9 @@ class Signature:
             leaves, hollow = _leaves(argument.name, argument.value)
             self._hollow += hollow
             for leaf in leaves:
-                if argument.is_parameter(leaf.value):
-                    self._slots.append(
-                        _Slot(dataclasses.replace(leaf, value=None), len(self.names), argument.is_optional)
-                    )
+                if not argument.is_static and is_parameter(leaf.value):
+                    place = dataclasses.replace(leaf, value=None)
+                    self._slots.append(_Slot(place, len(self.names), argument.is_optional))
                     self.names.append(leaf.name)
                 else:
                     self._slots.append(_Slot(leaf, None, argument.is_optional))
@@ -125,7 +117,7 @@ class Signature:
         return bound | self._bind(rest, args, check)
 
     def bind_exactly(self, values: Sequence[Any], check: Callable[[int, Any], None]) -> dict[int, Any]:
-        """Likewise, for arguments that must have the very form of those traced. What is optional stays as traced."""
+        """Like `bind`, but the arguments must have exactly the traced structure. Optional ones stay as traced."""
         given = [flattened(value) for value in values]
         if [tree for _, tree in given] != self._trees:
             raise CompileError(

@@ -26,7 +26,7 @@ from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import printing
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
-from ipyhlo.programs.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept
+from ipyhlo.programs.values import Value, dtype_of, have_same_bytes, is_key, is_weak, kept, numbers_of
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.targets.described import Described
 
@@ -95,10 +95,10 @@ class TracedProgram(Program):
 
     @property
     def traced(self) -> Any:
-        """With the values that its captured arrays had. While they have them still, it is the one that jit shares."""
+        """The jax.stages.Traced, with its captured arrays as they were. Until one changes, jit shares this object."""
         changed = {id(array): copy for array, copy in self._views if not have_same_bytes(array, copy)}
         if changed:
-            self._traced = staging.with_jaxpr(self._traced, jaxprs.with_captured(self._traced.jaxpr, changed))
+            self._traced = staging.with_params(self._traced, jaxpr=jaxprs.with_captured(self._traced.jaxpr, changed))
             self._views = [pair for pair in self._views if id(pair[0]) not in changed]
         return self._traced
 
@@ -166,11 +166,10 @@ class TracedProgram(Program):
     def _retraced(self, retracer: Retracer, retyped: Mapping[Value, Any]) -> Any:
         first = next(iter(retyped))
         refusal = f"{first} has another type here, for which the code must be traced again"
+        by_position = {at: retyped[value] for at, value in enumerate(self.parameters) if value in retyped}
         try:
             is_unchanged = self._is_same_as(retracer.trace({}))
-            traced = retracer.trace(
-                {at: retyped[value] for at, value in enumerate(self.parameters) if value in retyped}
-            )
+            traced = retracer.trace(by_position)
         except Exception as error:
             raise CompileError(f"{refusal}, and that fails. Cast it. {type(error).__name__}: {error}") from None
         if not is_unchanged:
@@ -205,7 +204,7 @@ class TracedProgram(Program):
 
 def _safe_from_donation(parameter: Value) -> Value:
     array = parameter.array
-    is_at_risk = parameter.donated and isinstance(array, jax.Array) and not staging.is_tracer(array)
+    is_at_risk = parameter.donated and isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
     if not is_at_risk or array.is_deleted() or not array.is_fully_addressable:
         return parameter
-    return dataclasses.replace(parameter, array=np.array(jax.random.key_data(array) if is_key(array) else array))
+    return dataclasses.replace(parameter, array=np.array(numbers_of(array)))

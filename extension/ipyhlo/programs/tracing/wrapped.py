@@ -1,8 +1,8 @@
-"""Calls that a framework makes to jax.jit on the user's behalf, as nnx.jit does.
+"""Trace a call that a framework makes to jax.jit on the user's behalf, as nnx.jit does.
 
-It turns its arguments into those of an inner jitted function, and turns that one's outputs into its own result and
-into updates of the model. We make the real call with a stand-in for the inner function. To trace, the stand-in stops
-the call. To execute, it has the worker run the program, and the library finishes the call on a copy of the model.
+The framework turns its arguments into those of an inner jitted function, and that function's outputs into a result and
+updates of the model. We make the real call with a stand-in for the inner function. To trace, the stand-in stops the
+call. To execute, it has the worker run the program, and the framework finishes the call on a copy of the model.
 """
 
 from __future__ import annotations
@@ -54,16 +54,16 @@ def trace(name: str, call: Call, adapter: Adapter) -> TracedProgram:
         found.extend((inner, given.named, inner.function.trace(*inner.args, **inner.kwargs)))
         raise _Reached
 
-    state = State({name: call.function} | {argument.name: argument.value for argument in copy.arguments})
+    state = State({name: call.function} | {argument.name: argument.value for argument in copy.arguments()})
     with state.guarded(), contextlib.suppress(_Reached), _intercepted(adapter, call.function, stand_in):
         copy.function(*copy.args, **copy.kwargs)
     if not found:
         raise CompileError(f"{name} returned without calling jax.jit, so it compiles nothing to show.")
     inner, named, traced = found
-    retracer, arguments = jitted.retracer(inner), [*call.arguments, *itertools.starmap(Argument, named)]
-    names = _names(retracer.arrays, jitted.signature(inner).names, arguments)
+    signature, retracer = jitted.taken_apart(inner)
+    names = _names(retracer.arrays, signature.names, [*call.arguments(), *itertools.starmap(Argument, named)])
     program = _WrappedProgram(name, traced, retracer.arrays, names, state=state, retracer=retracer)
-    program.outer, program.inner, program.adapter = _cloned(call), jitted.signature(inner), adapter
+    program.outer, program.inner, program.adapter = _cloned(call), signature, adapter
     program.notes += adapter.notes(call.function)
     return program
 
@@ -79,7 +79,7 @@ def _mapped(call: Call, change: Callable[[Any], Any]) -> Call:
 
 
 def _with_placeholders(call: Call) -> tuple[Call, dict[int, Any]]:
-    """In place of each ShapeDtypeStruct stands an array, by whose id we put the shape back."""
+    """The call with an empty array for each ShapeDtypeStruct, and the structs by the ids of those arrays."""
     abstract: dict[int, Any] = {}
 
     def placeholder(leaf: Any) -> Any:
@@ -110,7 +110,7 @@ class _WrappedProgram(TracedProgram):
             if not args and not kwargs:
                 return self.result_for(run, {})
             try:
-                given = self.inner.bind_exactly([argument.value for argument in _as_call(inner).arguments], self.check)
+                given = self.inner.bind_exactly([each.value for each in _as_call(inner).arguments()], self.check)
             except CompileError:
                 self._name_the_difference(args, kwargs)
                 raise
@@ -135,7 +135,7 @@ class _WrappedProgram(TracedProgram):
         if (is_complete and not is_bare) or set(kwargs) - set(outer.kwargs):
             bound = outer.args[: outer.bound]
             return dataclasses.replace(outer, args=(*bound, *args), kwargs=implied | dict(kwargs))
-        given = Signature(outer.arguments).bind(args, kwargs, _is_any_array)
+        given = Signature(outer.arguments()).bind(args, kwargs, _is_any_array)
         leaves, tree = jax.tree.flatten((outer.args, dict(outer.kwargs)))
         for number, at in enumerate([at for at, leaf in enumerate(leaves) if is_array(leaf)]):
             leaves[at] = given.get(number, leaves[at])
@@ -145,11 +145,8 @@ class _WrappedProgram(TracedProgram):
     def _name_the_difference(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Raises, in the user's own terms, if their arguments have another form than the traced ones."""
         numbers = {id(parameter.array) for parameter in self.parameters if not is_array(parameter.array)}
-        arguments = [
-            dataclasses.replace(argument, is_parameter=lambda leaf: is_array(leaf) or id(leaf) in numbers)
-            for argument in self.outer.arguments
-        ]
-        Signature(arguments).bind(args, kwargs, lambda *_: None)
+        signature = Signature(self.outer.arguments(), lambda leaf: is_array(leaf) or id(leaf) in numbers)
+        signature.bind(args, kwargs, lambda *_: None)
 
 
 def _is_value(value: object) -> bool:
