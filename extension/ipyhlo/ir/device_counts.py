@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import re
 
+from ipyhlo.ir.hlo.attributes import integers
+
 _TILES = re.compile(r"devices=\[([\d,]+)\]")
 _MESH = re.compile(r"""(?:= <|mesh<|mesh)\[((?:(?:\\?["']|\\22)[^=\]\n]*=\d+(?:, ?)?)+)\]""")
 _GRID = re.compile(r"<=\[([\d,]+)\]")
@@ -13,12 +15,12 @@ _GRID = re.compile(r"<=\[([\d,]+)\]")
 def in_hlo(text: str) -> int:
     """The most that its header, a sharding or a collective's groups name."""
     header = re.findall(r"(?:num_partitions|replica_count)=(\d+)", text.lstrip().partition("\n")[0])
-    grids = (each.split(",") for each in set(_GRID.findall(text)))
-    return max(in_shardings(text) or 1, *(math.prod(map(int, filter(None, sizes))) for sizes in (header, *grids)))
+    grids = map(integers, set(_GRID.findall(text)))
+    return max(in_shardings(text) or 1, math.prod(map(int, header)), *map(math.prod, grids))
 
 
 def in_shardings(text: str) -> int | None:
     """For HLO or MLIR, without comments."""
-    meshes = (re.findall(r"=(\d+)", axes) for axes in set(_MESH.findall(text)))
-    tiles = (each.split(",") for each in set(_TILES.findall(text)))
-    return max((math.prod(map(int, filter(None, sizes))) for sizes in (*meshes, *tiles)), default=None)
+    meshes = (map(int, re.findall(r"=(\d+)", axes)) for axes in set(_MESH.findall(text)))
+    tiles = map(integers, set(_TILES.findall(text)))
+    return max(map(math.prod, (*meshes, *tiles)), default=None)

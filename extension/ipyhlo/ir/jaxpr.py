@@ -69,10 +69,9 @@ def _one_equation_to_a_line(text: str) -> list[str]:
     lines = []
     for line in text.splitlines():
         first, *rest = _BEFORE_AN_EQUATION.split(line)
-        lines += [first, *(" " * (len(line) - len(line.lstrip()) + 4) + equation for equation in rest)]
+        indent = " " * (len(line) - len(line.lstrip()))
+        lines += [first, *(f"{indent}    {equation}" for equation in rest)]
         if rest and (end := re.search(r" in \([^()]*\) \}", lines[-1])):
-            lines[-1:] = [
-                lines[-1][: end.start()],
-                " " * (len(line) - len(line.lstrip()) + 1) + lines[-1][end.start() :],
-            ]
+            last = lines.pop()
+            lines += [last[: end.start()], f"{indent} {last[end.start() :]}"]
     return lines

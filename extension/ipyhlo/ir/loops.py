@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ipyhlo.ir.model import Listing
+from ipyhlo.ir.traversal import breadth_first
 
 _FUNCTION = re.compile(r"define |(?:\.visible |\.weak )?\.(?:entry|func)\b|# Machine code|[A-Za-z_][^\s:]*:$")
 _LABELS = {
@@ -87,13 +89,12 @@ def _functions(listing: Listing) -> Iterator[tuple[list[_Block], dict[str, int]]
 
 def _loops(blocks: list[_Block], labels: dict[str, int]) -> Iterator[set[int]]:
     """The lines of each. A jump backwards is no loop unless its target can reach it again."""
-    following = [
-        [labels[target] for target in block.targets if target in labels]
-        + [at + 1] * (block.falls_through and at + 1 < len(blocks))
-        for at, block in enumerate(blocks)
-    ]
-    leading: list[list[int]] = [[] for _ in blocks]
-    tails: dict[int, list[int]] = {}
+    following = [[labels[target] for target in block.targets if target in labels] for block in blocks]
+    for at, block in enumerate(blocks[:-1]):
+        if block.falls_through:
+            following[at].append(at + 1)
+    leading: dict[int, list[int]] = defaultdict(list)
+    tails: dict[int, list[int]] = {}  # for each loop's head, the sources of its back edges
     path, seen = {0: iter(following[0])}, {0}
     while path:
         at = next(reversed(path))
@@ -106,10 +107,7 @@ def _loops(blocks: list[_Block], labels: dict[str, int]) -> Iterator[set[int]]:
         elif target not in seen:
             seen.add(target)
             path[target] = iter(following[target])
-    for head, waiting in tails.items():
-        body = {head}
-        while waiting:
-            if (at := waiting.pop()) not in body:
-                body.add(at)
-                waiting += leading[at]
+    for head, ends in tails.items():
+        backwards = ChainMap({head: ends}, leading)  # from the head, only its back edges are followed
+        body = breadth_first([head], backwards.__getitem__)
         yield {line for at in body for line in blocks[at].lines}

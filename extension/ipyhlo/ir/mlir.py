@@ -12,16 +12,16 @@ from collections import Counter
 from collections.abc import Callable
 
 from ipyhlo.ir.model import FIRST_ARGUMENT, Listing, Op, Source, innermost_user_frame
+from ipyhlo.ir.strings import IN_MLIR, QUOTED, unescaped
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'  # possessive, or matching a long string would take a hundred times its size
 _HEAD = re.compile(r'((?:%[\w$.-]+(?::\d+)?(?:, )?)+ = )?"?([a-z_][\w$]*\.[\w$.]+|return|call|module)\b"?')
 _COUNTED = re.compile(r'^ *(?:%[^=\n]+= )?"?([a-z_][\w$]*\.[\w$.]+|return|call)\b', re.MULTILINE)
 # A value, its result number, and the mark that follows a block argument where it is defined.
 _VALUE = re.compile(r"(%[\w$.-]+)(?:#(\d+))?(: | = )?")
-_QUOTED_PERCENT = re.compile(_STRING)
-_SYMBOL = re.compile(r'@("(?:[^"\\]|\\.)*"|[\w$.-]+)')
-_LOCATION = re.compile(rf" loc\((?:#loc\d*|unknown|{_STRING}[\d: to]*(?:\((?:#loc\d*|{_STRING}[\d: to]*)\))?)\)")
-_LOCATION_PART = re.compile(rf"({_STRING})(?::(\d+):(\d+)(?: to (\d*):(\d+))?)?|(#loc\d*)")
+_STRING = re.compile(QUOTED)
+_SYMBOL = re.compile(rf"@({QUOTED}|[\w$.-]+)")
+_LOCATION = re.compile(rf" loc\((?:#loc\d*|unknown|{QUOTED}[\d: to]*(?:\((?:#loc\d*|{QUOTED}[\d: to]*)\))?)\)")
+_LOCATION_PART = re.compile(rf"({QUOTED})(?::(\d+):(\d+)(?: to (\d*):(\d+))?)?|(#loc\d*)")
 _OPS_LOCATION = re.compile(r"^ .* loc\((#loc\d*|\".*)\)$", re.MULTILINE)
 _ELIDED = re.compile(rb"dense_resource<__elided__> : tensor<((?:\d+x)+)\D+(\d+)")
 _ALIAS = re.compile(r"#loc\d* = ")
@@ -29,9 +29,8 @@ _FULL_NAME = {"return": "func.return", "call": "func.call", "module": "", "built
 
 
 def count_ops(text: str) -> dict[str, int]:
-    counts = Counter(_FULL_NAME.get(name, name) for name in _COUNTED.findall(text))
-    counts.pop("", None)
-    return dict(counts)
+    names = (_FULL_NAME.get(name, name) for name in _COUNTED.findall(text))
+    return dict(Counter(filter(None, names)))
 
 
 def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
@@ -69,7 +68,7 @@ def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
         if results:
             body = body[len(results) :]
         if '"' in body:
-            body = _QUOTED_PERCENT.sub(lambda string: string[0].replace("%", "\\25"), body)
+            body = _STRING.sub(lambda string: string[0].replace("%", "\\25"), body)
         parts = _VALUE.split(body)
         if len(parts) > 1:
             operands = []
@@ -144,7 +143,7 @@ def _frames(location: str, aliases: dict[str, list[Source]]) -> list[Source]:
             found += aliases.get(alias, ())
         elif line:
             end = int(end_line or line) if end_column else 0
-            found.append(Source(_unescaped(string), int(line), int(column), end, int(end_column or 0)))
+            found.append(Source(unescaped(string[1:-1], IN_MLIR), int(line), int(column), end, int(end_column or 0)))
     return found[:64]
 
 
@@ -159,10 +158,3 @@ def elided_bytes(text: bytes) -> int:
     """The size of the constants that were printed without their values."""
     found = _ELIDED.findall(text)
     return sum(math.prod(map(int, dims.split(b"x")[:-1])) * -(-int(bits) // 8) for dims, bits in found)
-
-
-def _unescaped(string: str) -> str:
-    def byte(escape: re.Match[bytes]) -> bytes:
-        return bytes.fromhex(escape[1].decode()) if escape[1] else escape[2]
-
-    return re.sub(rb"\\(?:([0-9A-F]{2})|(.))", byte, string[1:-1].encode()).decode(errors="replace")

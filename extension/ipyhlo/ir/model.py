@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import msgspec
+from more_itertools import map_reduce
 
 from ipyhlo.escaping import printable
 from ipyhlo.ir import source_files
@@ -136,10 +137,7 @@ class Listing:
             heads = [index for index, op in enumerate(self.ops) if op.parent < 0]
             ends = [*heads[1:], len(self.ops)]
             return {-1: heads, **{head: range(head + 1, end) for head, end in zip(heads, ends) if end > head + 1}}
-        children: dict[int, list[int]] = {}
-        for index, op in enumerate(self.ops):
-            children.setdefault(op.parent, []).append(index)
-        return children
+        return map_reduce(range(len(self.ops)), lambda index: self.ops[index].parent)
 
     def users(self, index: int) -> Sequence[int]:
         """In HLO, only the op's own computation is looked through. That counts as a user of its result."""

@@ -45,10 +45,8 @@ def _without_locations(text: str) -> str:
     """Triton's are printed bare, in a form that MLIR cannot read, and all name the fusion."""
     if '"builtin.module"' not in text:
         return text
-    names = {"[unknown]", *_LOCATION.findall(text)}
-    return re.sub(
-        rf" (?:{'|'.join(map(re.escape, sorted(names)))})(?=$|, %|\):)", "", _LOCATION.sub("", text), flags=re.M
-    )
+    names = "|".join(map(re.escape, sorted({"[unknown]", *_LOCATION.findall(text)})))
+    return re.sub(rf" (?:{names})(?=$|, %|\):)", "", _LOCATION.sub("", text), flags=re.MULTILINE)
 
 
 def of_llvm(log: str) -> Iterator[Printed]:

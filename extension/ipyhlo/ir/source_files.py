@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path, PurePosixPath
 
 from ipyhlo.errors import PACKAGE_FOLDER
+from ipyhlo.ir import strings
 
 _LIBRARY_MARK = "<library>/"  # in a short path, for the folder that a library is installed in
 _INSTALLED = re.compile(
@@ -33,7 +34,6 @@ PATH_IN_PROSE = re.compile(
 _QUOTED = re.compile(r'"(/[^"\n]*)"')
 _NAMES_A_FILE = re.compile(r"(?:(?:\A|\n)\d+ |source_file=|\.file\s+\d+ |(?:directory|filename): )\Z")
 _IN_A_JAXPR = re.compile(r"(?<=# )/[^\n]*?(?=:\d+:\d+ )")
-_ESCAPE = re.compile(rb"\\(?:([23][0-7]{2})|([89A-F][0-9A-F])|(.))")
 
 
 @functools.lru_cache(2_048)
@@ -112,7 +112,7 @@ class ShortPaths:
             is_mlirs = text[end : end + 1] == ":" and text[end + 1 : end + 2].isdecimal()
             if not is_mlirs and not _NAMES_A_FILE.search(text[max(start - 24, 0) : start]):
                 return quoted[0]
-            return '"' + re.sub(r'["\\\n]', "_", self.of(_unescaped(quoted[1]))) + '"'
+            return '"' + re.sub(r'["\\\n]', "_", self.of(strings.unescaped(quoted[1], strings.IN_EITHER))) + '"'
 
         return _QUOTED.sub(replaced, text)
 
@@ -131,12 +131,3 @@ def _short(file: str) -> str:
     if folder := _library_folder(file):
         return _LIBRARY_MARK + file.removeprefix(folder)
     return str(Path(file).relative_to(_import_root(Path(file))))
-
-
-def _unescaped(string: str) -> str:
-    """HLO writes a byte in octal, and MLIR in hexadecimal."""
-
-    def byte(escape: re.Match[bytes]) -> bytes:
-        return escape[3] or bytes([int(escape[1], 8) if escape[1] else int(escape[2], 16)])
-
-    return _ESCAPE.sub(byte, string.encode()).decode(errors="replace") if "\\" in string else string

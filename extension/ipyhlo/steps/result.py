@@ -106,7 +106,8 @@ class StageResult:
     def weight(self) -> int:
         snapshots = {self.initial, self.final, *(side for node in self.nodes for side in (node.before, node.after))}
         blobs = {blob for snapshot in snapshots if snapshot for blob in snapshot.blobs}
-        blobs |= {self.buffers} if self.buffers else set()
+        if self.buffers:
+            blobs.add(self.buffers)
         return sum(len(blob.packed) for blob in blobs) + 1_000 * len(snapshots) + 300 * len(self.nodes)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -22,24 +21,13 @@ class Counts(NamedTuple):
     moved: int
 
 
-class Row(NamedTuple):
-    """A line of the side-by-side view. A side with no line is -1."""
-
-    kind: str  # " " the same, "+" added, "-" removed, "~" modified, "<" moved away, ">" moved here
-    before: int
-    after: int
-
-
 @dataclass
 class Rows:
-    """By column, since there can be a million."""
+    """The side-by-side view's lines, stored by column, since there can be a million. A side with no line is -1."""
 
-    kinds: list[str]
+    kinds: list[str]  # " " the same, "+" added, "-" removed, "~" modified, "<" moved away, ">" moved here
     before: list[int]
     after: list[int]
-
-    def __iter__(self) -> Iterator[Row]:
-        return map(Row, self.kinds, self.before, self.after)
 
 
 class Alignment:
@@ -50,9 +38,9 @@ class Alignment:
         matching = Matching(before, after)
         self._old, self._new = matching.old, matching.new
         self.became = self._old.partner  # for each op before, the op that it became or -1
-        self.removed = [a for a, b in enumerate(self._old.partner) if b < 0]
-        self.added = [b for b, a in enumerate(self._new.partner) if a < 0]
         was = self._new.partner
+        self.removed = [a for a, b in enumerate(self.became) if b < 0]
+        self.added = [b for b, a in enumerate(was) if a < 0]
         self.modified = {b for b in matching.doubtful if was[b] >= 0 and self._differs(was[b], b)}
         self.moved: dict[int, int] = {}  # from an op before to the op after
         if before.language == after.language in ("hlo", "mlir"):

@@ -28,10 +28,10 @@ class Diff:
     @printable
     def __str__(self) -> str:
         """The changed lines, without metadata, each after `-` or `+`, or if it moved, `<` and `>`."""
-        lines = []
-        for row in self._alignment.rows:
-            if row.kind in "-~<":
-                lines.append(f"{row.kind.replace('~', '-')} {self._alignment.before.lines[row.before]}")
-            if row.kind in "+~>":
-                lines.append(f"{row.kind.replace('~', '+')} {self._alignment.after.lines[row.after]}")
+        rows, lines = self._alignment.rows, []
+        for kind, before, after in zip(rows.kinds, rows.before, rows.after):
+            if kind in "-~<":
+                lines.append(f"{kind.replace('~', '-')} {self._alignment.before.lines[before]}")
+            if kind in "+~>":
+                lines.append(f"{kind.replace('~', '+')} {self._alignment.after.lines[after]}")
         return "\n".join(METADATA.sub("", line) for line in lines)

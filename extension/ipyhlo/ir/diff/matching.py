@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from more_itertools import map_reduce
+
 from ipyhlo.ir.diff import local_search, neighbours
 from ipyhlo.ir.diff.sequences import common_subsequence
 from ipyhlo.ir.diff.side import Side
@@ -66,9 +68,7 @@ class Matching:
                 self._match_scope(*self._queue.pop())
 
     def _by_equality(self, olds: Sequence[int], news: Sequence[int], likeness: _Likeness) -> None:
-        waiting: dict[Hashable, list[int]] = {}
-        for a in reversed(self.old.unmatched(olds)):
-            waiting.setdefault(likeness(self.old, a), []).append(a)
+        waiting = map_reduce(reversed(self.old.unmatched(olds)), lambda a: likeness(self.old, a))
         for b in self.new.unmatched(news):
             if candidates := waiting.get(likeness(self.new, b)):
                 self._link(candidates.pop(), b)

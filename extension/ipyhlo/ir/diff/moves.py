@@ -14,6 +14,7 @@ from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.model import FIRST_ARGUMENT
 
 _CALLS = ("fusion", "call", "func.call")
+_FIXED = ("", "parameter", "func.func", "func.return")
 _DEEPEST = 50
 _VISITS = 8  # for each op of either listing; nested calls could make the number of paths exponential
 _Value = int | tuple["_Value", ...]
@@ -21,9 +22,9 @@ _Value = int | tuple["_Value", ...]
 
 def find(old: Side, new: Side, removed: Sequence[int], added: Sequence[int]) -> dict[int, int]:
     """For each of the `removed` that has moved, which of the `added` it is now. Later copies stay added."""
-    gone, come = _by_key(old, removed), _by_key(new, added)
-    keys = [key for key in gone if key in come]
-    olds, news = ({at for key in keys for at in group[key]} for group in (gone, come))
+    gone, come = _movable(old, removed), _movable(new, added)
+    shared = set(gone.values()).intersection(come.values())
+    olds, news = ({at for at, key in keys.items() if key in shared} for keys in (gone, come))
     if len({old.partner[old.scope_of(a)] for a in olds} | {new.scope_of(b) for b in news}) < 2:
         return {}
     budget = _VISITS * (len(old.ops) + len(new.ops))
@@ -39,13 +40,9 @@ def find(old: Side, new: Side, removed: Sequence[int], added: Sequence[int]) -> 
     return moves
 
 
-def _by_key(side: Side, ops: Iterable[int]) -> dict[str, list[int]]:
-    groups: dict[str, list[int]] = defaultdict(list)
-    for at in ops:
-        op = side.ops[at]
-        if op.name not in ("", "parameter", "func.func", "func.return") and side.scope_of(at) >= 0:
-            groups[op.key].append(at)
-    return groups
+def _movable(side: Side, ops: Iterable[int]) -> dict[int, str]:
+    """With their keys."""
+    return {at: side.ops[at].key for at in ops if side.ops[at].name not in _FIXED and side.scope_of(at) >= 0}
 
 
 class _Values:

@@ -122,11 +122,14 @@ class _Pairing:
         waiting = sorted(due)
         while waiting or self._offers:
             if waiting:
-                due.remove(b := heapq.heappop(waiting))
+                b = heapq.heappop(waiting)
+                due.remove(b)
                 fresh = self._consider(b) if partner[b] < 0 else []
             else:
                 *_, b, a = heapq.heappop(self._offers)
-                fresh = self._link(a, b) if self._may_pair(a, b) else [b] if partner[b] < 0 else []
+                if partner[b] >= 0:
+                    continue
+                fresh = self._link(a, b) if self._may_pair(a, b) else [b]
             for other in set(fresh) - due:
                 due.add(other)
                 heapq.heappush(waiting, other)
@@ -139,9 +142,8 @@ class _Pairing:
         best, a = weighed[-1][0], -weighed[-1][1]
         is_tied = len(weighed) > 1 and weighed[-2][0] == best
         if not best.same_users and not best.is_namesake:  # a constant that every layer reads does not say which layer
-            has_rivals = (
-                best.same_inputs < 1 and sum(self._old.ops[x].key == self._old.ops[a].key for x in candidates) > 1
-            )
+            key = self._old.ops[a].key
+            has_rivals = best.same_inputs < 1 and sum(self._old.ops[x].key == key for x in candidates) > 1
             is_tied = is_tied or has_rivals or self._has_twins(b)
         if (best.is_same_op or best.is_namesake) and best.same_inputs == 1 and not is_tied:
             return self._link(a, b)

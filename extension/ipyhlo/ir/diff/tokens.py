@@ -8,8 +8,10 @@ from typing import Any
 
 from rapidfuzz.distance import LCSseq
 
+from ipyhlo.ir.strings import QUOTED
+
 Span = tuple[int, int]
-_IGNORED = re.compile(r', metadata=\{[^"}]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"}]*)*\}| loc\([^ ]*\)')
+_IGNORED = re.compile(rf', metadata=\{{[^"}}]*(?:{QUOTED}[^"}}]*)*\}}| loc\([^ ]*\)')
 _TOKEN = re.compile(r"([a-zA-Z0-9_.+-]++|%[a-zA-Z0-9_$.-]++(?:#[0-9]+)?|[^ \t])")  # \w is slower
 _LONGEST_MARKED_LINE = 4_000
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import graphviz
+from more_itertools import map_reduce
 
 from ipyhlo.ir.diff.alignment import Alignment
-from ipyhlo.ir.graph import nodes as dataflow
-from ipyhlo.ir.graph.nodes import Dataflow, Node
+from ipyhlo.ir.graph.nodes import Dataflow, Node, drop_plumbing
 
 MOST_NODES = 300  # layout time grows faster than the square of the size
 _NEIGHBOURHOOD = 60
@@ -31,7 +31,7 @@ def build(alignment: Alignment, focus: str = "", opened: str = "auto", flipped: 
     """`focus` is a node's id. Clusters are `opened` (auto, all or none), except for those `flipped`."""
     flow = Dataflow(alignment, focus)
     nodes, start = flow.nodes, flow.start
-    left_out = 0 if opened == "all" or len(nodes) <= _WHOLE_UP_TO else dataflow.drop_plumbing(nodes, start)
+    left_out = 0 if opened == "all" or len(nodes) <= _WHOLE_UP_TO else drop_plumbing(nodes, start)
     holders = {node.inside for node in nodes.values() if node.inside}
 
     def ancestors(name: str) -> list[str]:
@@ -51,33 +51,33 @@ def build(alignment: Alignment, focus: str = "", opened: str = "auto", flipped: 
         return next((holder for holder in ancestors(name) if holder not in is_open), name)
 
     standing_for = {name: shown_as(name) for name in nodes}
-    edges = {
-        (standing_for[source], standing_for[name])
-        for name, n in nodes.items()
-        for source in n.inputs
-        if source in nodes
-    }
-    edges = {(a, b) for a, b in edges if a != b and not (a in is_open and b in nodes and a in ancestors(b))}
+    edges = set()
+    for name, node in nodes.items():
+        for source in nodes.keys() & node.inputs:
+            a, b = standing_for[source], standing_for[name]
+            if a != b and not (a in is_open and a in ancestors(b)):
+                edges.add((a, b))
     visible = [name for name in nodes if standing_for[name] == name]
-    notes = ["Unchanged constants and tuple elements are left out."] * bool(left_out)
+    notes = []
     if len(visible) > MOST_NODES or not flow.is_whole:
         around = "the selection" if flow.is_focused else "the change" if changed else "the result"
-        near = _neighbourhood([standing_for[start]], edges)
+        near = _neighbourhood(standing_for[start], edges)
         near.update([name for name in visible if nodes[name].inside in near][: MOST_NODES // 2])
         kept = near | {holder for name in near for holder in ancestors(name)}
         visible = [name for name in visible if name in kept]
-        notes.insert(0, f"Showing the neighbourhood of {around}: {len(visible)} of {len(alignment.after.ops):,} ops.")
-    dot = _dot(nodes, visible, edges, is_open, holders.__contains__)
+        notes.append(f"Showing the neighbourhood of {around}: {len(visible)} of {len(alignment.after.ops):,} ops.")
+    if left_out:
+        notes.append("Unchanged constants and tuple elements are left out.")
+    dot = _dot(nodes, visible, edges, is_open, holders)
     return Graph(dot, " ".join(notes), standing_for.get(start, ""))
 
 
-def _neighbourhood(seeds: list[str], edges: set[tuple[str, str]]) -> set[str]:
+def _neighbourhood(start: str, edges: set[tuple[str, str]]) -> set[str]:
     neighbours = collections.defaultdict(list)
     for a, b in sorted(edges):
         neighbours[a].append(b)
         neighbours[b].append(a)
-    waiting = collections.deque(seeds)
-    near = set(waiting)
+    near, waiting = {start}, collections.deque([start])
     while waiting and len(near) < _NEIGHBOURHOOD:
         fresh = [name for name in neighbours[waiting.popleft()] if name not in near][:12]
         near.update(fresh)
@@ -86,27 +86,23 @@ def _neighbourhood(seeds: list[str], edges: set[tuple[str, str]]) -> set[str]:
 
 
 def _dot(
-    nodes: dict[str, Node],
-    visible: list[str],
-    edges: set[tuple[str, str]],
-    is_open: set[str],
-    is_holder: Callable[[str], bool],
+    nodes: dict[str, Node], visible: list[str], edges: set[tuple[str, str]], is_open: set[str], holders: set[str]
 ) -> str:
     def text(label: str) -> str:
         """Graphviz gives a meaning to backslashes, entities and angle brackets."""
         return graphviz.escape(label.replace("&", "&amp;"))
 
-    members = collections.defaultdict(list)
-    for name in visible:
-        members[name if name in is_open else nodes[name].inside].append(name)
+    members = map_reduce(visible, lambda name: name if name in is_open else nodes[name].inside)
 
     def fill(graph: graphviz.Digraph, holder: str | None) -> None:
-        for name in members[holder]:
-            node, closed = nodes[name], is_holder(name) and name not in is_open
+        for name in members.get(holder, ()):
+            node = nodes[name]
             if name == holder and node.kind == "func.func" and node.change == "same":
                 continue  # the cluster's name says it all
-            label = text(_MARKS[node.change] + (node.title if is_holder(name) else node.label) + " ▸" * closed)
-            graph.node(name, label, id=name, _attributes={"class": f"{node.change}{' closed' * closed}"})
+            label, classes = node.title if name in holders else node.label, node.change
+            if name in holders and name not in is_open:
+                label, classes = f"{label} ▸", f"{classes} closed"
+            graph.node(name, text(_MARKS[node.change] + label), id=name, _attributes={"class": classes})
         for name in visible:
             if name in is_open and nodes[name].inside == holder:
                 with graph.subgraph(name=f"cluster_{name}") as cluster:

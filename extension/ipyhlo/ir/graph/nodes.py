@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+
+from more_itertools import take
 
 from ipyhlo.ir.diff.alignment import Alignment
 from ipyhlo.ir.hlo import attributes
@@ -108,7 +109,8 @@ class Dataflow:
         chosen = self._named(focus)
         self.is_focused = chosen is not None
         text, at = chosen or self._most_telling()
-        self.start = "" if at < 0 else self._new_name(at) if text is self._new else self._old_name(at)
+        name_of = self._new_name if text is self._new else self._old_name
+        self.start = name_of(at) if at >= 0 else ""
         self.is_whole = at < 0 or len(self._new.ops) + len(alignment.removed) <= _WHOLE_UP_TO
         self.nodes = self._made(range(len(self._new.ops)), alignment.removed) if self.is_whole else self._near(text, at)
 
@@ -139,9 +141,7 @@ class Dataflow:
             (new, sorted(found.arrivals)),
             (new, sorted(found.modified)),
         )
-        changed = [
-            (text, at) for text, ops in groups for at in itertools.islice(filter(text.is_drawn, ops), _CANDIDATES)
-        ]
+        changed = [(text, at) for text, ops in groups for at in take(_CANDIDATES, filter(text.is_drawn, ops))]
         if changed:
             return min(changed, key=lambda each: each[0].ops[each[1]].name in _PLUMBING)
         last = reversed(new.listing.children.get(new.listing.entry, range(len(new.ops))))
@@ -159,7 +159,7 @@ class Dataflow:
             others = (*(source for source, _ in old.ops[at].operands), *old.listing.users(at))
             return any(self._became(other) in near for other in others)
 
-        return self._made(sorted(near), list(itertools.islice(filter(is_beside, self._alignment.removed), _REGION)))
+        return self._made(sorted(near), take(_REGION, filter(is_beside, self._alignment.removed)))
 
     def _made(self, news: Iterable[int], removed: list[int]) -> dict[str, Node]:
         nodes = _side(self._old, removed, self._old_name, lambda _: "removed")

@@ -25,6 +25,7 @@ ELEMENTWISE = TRANSCENDENTAL | frozenset(_PLAIN.split())
 IDLE = frozenset(_IDLE.split())  # these run no code
 _SLICES = ("slice", "dynamic-slice", "gather")
 _UPDATE = "dynamic-update-slice"
+_UPDATE_OPERAND = {_UPDATE: 1, "scatter": -1}
 _ELEMENT_FOR_ELEMENT = ELEMENTWISE | {"bitcast", "copy", "reshape", "transpose"}
 _FUSIONS = ("fusion", "fusion-start")
 _ON_HOST = "S(5)"  # in a layout
@@ -160,9 +161,11 @@ class Meter:
         for result in [source for source, _ in ops[root].operands] if ops[root].name == "tuple" else [root]:
             while ops[result].name == "bitcast":
                 result = ops[result].operands[0][0]
-            update = {_UPDATE: 1, "scatter": -1}.get(ops[result].name)
-            in_place |= set() if update is None else {result}
-            written = ops[result if update is None else ops[result].operands[update][0]].type
+            written = ops[result].type
+            if ops[result].name in _UPDATE_OPERAND:
+                in_place.add(result)
+                update, _ = ops[result].operands[_UPDATE_OPERAND[ops[result].name]]
+                written = ops[update].type
             yield hlo_types.size_in_bytes(written) * (2 if ops[result].name == "scatter" else 1), ops[result].type
         for at in reversed(self._flow.body(scope)):
             op, share = ops[at], min(needed.get(at, 0.0), 1.0)
@@ -170,7 +173,8 @@ class Meter:
                 yield share * hlo_types.size_in_bytes(op.type), op.type
             for position, (operand, _) in enumerate(op.operands):
                 if position == 0 and at in in_place:
-                    in_place |= {operand} if ops[operand].name in (_UPDATE, "bitcast") else set()
+                    if ops[operand].name in (_UPDATE, "bitcast"):
+                        in_place.add(operand)
                     part = 0.0
                 elif position == 0 and op.name in _SLICES:
                     part = share * hlo_types.elements(op.type) / max(hlo_types.elements(ops[operand].type), 1)

@@ -10,12 +10,13 @@ from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo import attributes, hlo_types, metadata
 from ipyhlo.ir.model import Listing, Source
 from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.strings import QUOTED
 
 Path = tuple[int, ...]  # into nested tuples
 Held = tuple[int, Path]  # an op's result, or a member of it
 CONTROL = frozenset({"while", "call", "conditional", "async-start"})  # their callees are scheduled op by op
 _STARTS = ("call-start", "fusion-start")  # a call or a fusion that runs beside other ops, until its "-done"
-_OP_NAME = re.compile(r'op_name=("[^"\\]*(?:\\.[^"\\]*)*")')
+_OP_NAME = re.compile(rf"op_name=({QUOTED})")
 
 
 class Flow:
@@ -93,10 +94,12 @@ class Flow:
             return 1
         total = 0
         for caller in self.callers.get(scope, ()):
-            op, each = self.ops[caller], None if self.ops[caller].name == "conditional" else 1
+            op = self.ops[caller]
+            each = None if op.name == "conditional" else 1
             if op.name == "while":
                 each = self.trips(caller)
-                each = each + 1 if each is not None and scope == op.callees[0] else each
+                if each is not None and scope == op.callees[0]:  # the condition runs once more than the body
+                    each += 1
             outer = self.runs(op.parent, guess)
             if outer is None or (each is None and not guess):
                 return None
@@ -139,7 +142,7 @@ class Flow:
             else:
                 return at, path
 
-    def is_invariant(self, loop: int, path: Path) -> bool:
+    def _is_invariant(self, loop: int, path: Path) -> bool:
         body = self.ops[loop].callees[1]
         return self.unpacked(self.root(body), path) == (self.parameters(body)[0], path)
 
@@ -152,15 +155,17 @@ class Flow:
                 at = self.root(op.callees[0])
             elif op.name.endswith("-done") and (start := self.ops[self.inputs(at)[0][0]]).name in _STARTS:
                 at = self.root(start.callees[0])
-            elif op.name == "while" and not self.is_invariant(at, path):
+            elif op.name == "while" and not self._is_invariant(at, path):
                 at = self.root(op.callees[1])
-            elif given := self.inputs(at)[0] if op.name == "while" else self._given(at, path):
+            elif given := self._given(at, path):
                 at, path = given[0], given[1] + path
             else:
                 return at, path
 
     def _given(self, at: int, path: Path) -> Held | None:
-        """What its computation's only caller passes for a parameter."""
+        """A loop's initial state, or for a parameter, what its computation's only caller passes."""
+        if self.ops[at].name == "while":
+            return self.inputs(at)[0]
         scope = self.ops[at].parent
         if self.ops[at].name != "parameter" or len(callers := self.callers.get(scope, [])) != 1:
             return None
@@ -169,7 +174,7 @@ class Flow:
             return self.inputs(callers[0])[self.number(at)]
         if caller.name == "conditional":
             return self.inputs(callers[0])[1 + caller.callees.index(scope)]
-        return self.inputs(callers[0])[0] if caller.name == "while" and self.is_invariant(callers[0], path) else None
+        return self.inputs(callers[0])[0] if caller.name == "while" and self._is_invariant(callers[0], path) else None
 
     def readers(self, at: int, path: Path = ()) -> Iterator[tuple[int, int]]:
         """The ops that compute with a value, each with the operand's position. The entry reads the outputs."""
@@ -183,10 +188,11 @@ class Flow:
             for user in dict.fromkeys(self.listing.users(at)):
                 if user == self.listing.entry:
                     yield user, path[0] if path else 0
-                elif not self.ops[user].name:
+                    continue
+                if not self.ops[user].name:  # a computation, which returns the value to its callers
                     onward += [(caller, path) for caller in self.callers.get(user, ())]
                     continue
-                for position, (source, outer) in enumerate(self.inputs(user) if self.ops[user].name else ()):
+                for position, (source, outer) in enumerate(self.inputs(user)):
                     if source != at or path[: len(outer)] != outer[: len(path)]:
                         continue
                     passed = self._passed_on(user, position, path[len(outer) :])

@@ -14,6 +14,7 @@ from ipyhlo.ir.hlo import hlo_types, parser
 from ipyhlo.ir.hlo.buffer_assignment import Allocation, Slot
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 from ipyhlo.ir.hlo.liveness import Lifetimes
+from ipyhlo.ir.traversal import breadth_first
 
 _Place = tuple[int, int]  # an allocation, and an offset in it
 
@@ -60,10 +61,12 @@ class Cutter:
         return Excerpt(parser.METADATA.sub("", text), tuple(body.sizes))
 
     def _computations(self, at: int) -> list[str]:
-        flow, found = self._flow, list(self._flow.ops[at].callees)
-        for scope in found:
-            found += {callee for inner in flow.body(scope) for callee in flow.ops[inner].callees}.difference(found)
-        spans = (flow.ops[scope].lines for scope in sorted(set(found)))
+        flow = self._flow
+
+        def callees(scope: int) -> list[int]:
+            return [callee for inner in flow.body(scope) for callee in flow.ops[inner].callees]
+
+        spans = (flow.ops[scope].lines for scope in sorted(breadth_first(flow.ops[at].callees, callees)))
         return ["\n".join(flow.listing.lines[first : last + 1]) for first, last in spans]
 
 

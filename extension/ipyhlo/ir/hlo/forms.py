@@ -126,7 +126,9 @@ def is_connected(text: str) -> bool:
 
 def platform(text: str) -> str:
     """What it was optimized for, if it shows that: cuda, tpu or ""."""
-    return "tpu" if re.search(r"\{[\d,]*:T\(\d", text) else "cuda" if _FOR_A_GPU.search(text) else ""
+    if re.search(r"\{[\d,]*:T\(\d", text):
+        return "tpu"
+    return "cuda" if _FOR_A_GPU.search(text) else ""
 
 
 def unfinished(text: str) -> str:
@@ -140,10 +142,8 @@ def unfinished(text: str) -> str:
         head = lines[op.line].partition(" = ")[0]
         metadata = found[0] if (found := parser.METADATA.search(lines[op.line])) else ""
         if op.name == "fusion":
-            names, callee = (
-                lines[op.line].partition(" fusion(")[2].partition("), kind=")[0],
-                listing.ops[op.callees[0]].label,
-            )
+            names = lines[op.line].partition(" fusion(")[2].partition("), kind=")[0]
+            callee = listing.ops[op.callees[0]].label
             lines[op.line] = f"{head} = {op.type} call({names}), to_apply={callee}{metadata}"
         elif op.name == "bitcast" and (moves := _as_moves(op, listing.ops[op.operands[0][0]], head, metadata)):
             lines[op.line] = moves

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from more_itertools import map_reduce
+
 from ipyhlo.ir.hlo.buffer_assignment import Slot
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 
@@ -34,14 +36,12 @@ _Holds = dict[Path, Life]
 class Lifetimes:
     def __init__(self, flow: Flow, slots: Iterable[Slot]) -> None:
         self._flow = flow
-        self._slots: dict[str, list[Slot]] = {}
-        for slot in slots:
-            self._slots.setdefault(slot.instruction, []).append(slot)
+        self._slots = map_reduce(slots, lambda slot: slot.instruction)
         self.schedule: list[int] = []
         self.lives: dict[Slot, Life] = {}
         self._holds: dict[int, _Holds] = {}
         self.outputs = self._walk(flow.listing.entry, [])
-        self._keep(self.outputs.values(), len(self.schedule) - 1)
+        _keep(self.outputs.values(), len(self.schedule) - 1)
 
     def slots_of(self, at: int) -> dict[Path, Slot]:
         """Where the arrays of an op's result lie, whether it made them or only passes them on."""
@@ -66,7 +66,7 @@ class Lifetimes:
         self.schedule.append(at)
         own = {slot.path: self._born(slot, at, now) for slot in self._slots.get(flow.ops[at].label, ())}
         for result in results[1:] if name == "while" else results:  # a condition's is read at once
-            self._keep(result.values(), now)
+            _keep(result.values(), now)
         if name == "while":
             return self._loop(at, given[0], results[1], own, began)
         if name == "get-tuple-element":
@@ -116,10 +116,10 @@ class Lifetimes:
         life.kin.append(life)
         return life
 
-    @staticmethod
-    def _keep(lives: Iterable[Life], until: int) -> None:
-        for life in lives:
-            life.end = max(life.end, until)
+
+def _keep(lives: Iterable[Life], until: int) -> None:
+    for life in lives:
+        life.end = max(life.end, until)
 
 
 def _below(holds: _Holds, path: Path) -> _Holds:

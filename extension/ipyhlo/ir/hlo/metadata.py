@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable, Iterator
 
 from ipyhlo.ir.model import Listing, Source, innermost_user_frame
 from ipyhlo.ir.source_files import is_library
+from ipyhlo.ir.strings import QUOTED
 
 TABLES = ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
 _CONTROL = ("while", "call", "conditional")
 _REMADE = ("dot", "fusion")  # where XLA has dropped their metadata, it may give them that of the loop around them
-_POSITION = re.compile(r'source_file=("[^"\\]*(?:\\.[^"\\]*)*") source_line=(\d+)')
+_POSITION = re.compile(rf"source_file=({QUOTED}) source_line=(\d+)")
 
 
 def of(listing: Listing) -> list[Source | None]:
@@ -35,9 +37,9 @@ def _as_recorded(listing: Listing) -> list[Source | None]:
     if not listing.tables:
         found = (_POSITION.search(lines[op.line]) for op in listing.ops)
         return [_position(*each.groups()) if each else None for each in found]
-    frames = _frames(tuple(line for start, end in listing.tables for line in lines[start:end]))
+    source_of = _frames(tuple(line for start, end in listing.tables for line in lines[start:end]))
     texts = ("" if op.name in _REMADE and '/while"' in lines[op.line] else lines[op.line] for op in listing.ops)
-    return [frames[text.partition("stack_frame_id=")[2].partition("}")[0]] for text in texts]
+    return [source_of(text.partition("stack_frame_id=")[2].partition("}")[0]) for text in texts]
 
 
 @functools.lru_cache(10_000)
@@ -45,36 +47,34 @@ def _position(file: str, line: str) -> Source | None:
     return innermost_user_frame([Source(unescaped(file), int(line))])
 
 
-class _Frames(dict[str, Source | None]):
-    """By a frame's id, the user's innermost frame at or above it."""
+@functools.lru_cache(4)  # the steps of a compile share their tables
+def _frames(lines: tuple[str, ...]) -> Callable[[str], Source | None]:
+    """A function from a frame's id to the user's innermost frame at or above it."""
+    tables: dict[str, dict[int, str]] = {name: {} for name in TABLES}
+    table: dict[int, str] = {}
+    for line in lines:
+        number, _, row = line.partition(" ")
+        if line in tables:
+            table = tables[line]
+        elif row and number.isdecimal():
+            table[int(number)] = row
 
-    def __init__(self, lines: tuple[str, ...]) -> None:
-        self._tables: dict[str, dict[int, str]] = {name: {} for name in TABLES}
-        table: dict[int, str] = {}
-        for line in lines:
-            number, _, row = line.partition(" ")
-            if line in self._tables:
-                table = self._tables[line]
-            elif row and number.isdecimal():
-                table[int(number)] = row
-
-    def __missing__(self, text: str) -> Source | None:
+    @functools.cache
+    def source_of(text: str) -> Source | None:
         number = re.match(r"\d+", text)
-        return self.setdefault(text, innermost_user_frame(self._stack(int(number[0]))) if number else None)
+        return innermost_user_frame(_stack(tables, int(number[0]))) if number else None
 
-    def _stack(self, frame: int) -> list[Source]:
-        tables, frames = self._tables, []
-        while frame in tables["StackFrames"]:
-            ids = _fields(tables["StackFrames"][frame])
-            at = _fields(tables["FileLocations"].get(ids.get("file_location_id", 0), ""))
-            file = unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
-            line, column, end_line, end = (at.get(name, 0) for name in ("line", "column", "end_line", "end_column"))
-            frames.append(Source(file, line, column, end_line, end))
-            frame = min(ids.get("parent_frame_id", 0) - 1, frame - 1)  # XLA prints a parent's id plus one
-        return frames
+    return source_of
 
 
-_frames = functools.lru_cache(4)(_Frames)  # the steps of a compile share their tables
+def _stack(tables: dict[str, dict[int, str]], frame: int) -> Iterator[Source]:
+    while frame in tables["StackFrames"]:
+        ids = _fields(tables["StackFrames"][frame])
+        at = _fields(tables["FileLocations"].get(ids.get("file_location_id", 0), ""))
+        file = unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
+        line, column, end_line, end = (at.get(name, 0) for name in ("line", "column", "end_line", "end_column"))
+        yield Source(file, line, column, end_line, end)
+        frame = min(ids.get("parent_frame_id", 0) - 1, frame - 1)  # XLA prints a parent's id plus one
 
 
 def _fields(row: str) -> dict[str, int]:
@@ -82,5 +82,6 @@ def _fields(row: str) -> dict[str, int]:
 
 
 def unescaped(string: str) -> str:
+    """The value of a quoted string of HLO, which has C's escapes."""
     octets = string[1:-1].encode().decode("unicode_escape", "replace")
     return octets.encode("latin-1", "replace").decode(errors="replace")

@@ -10,13 +10,13 @@ from collections import Counter
 from ipyhlo.ir.hlo import metadata
 from ipyhlo.ir.hlo.incremental import Earlier
 from ipyhlo.ir.model import Listing, Op
+from ipyhlo.ir.strings import QUOTED
 
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _TYPE = r"(?:[^ (\n][^ \n]*|\(.*?\))"
 _INSTRUCTION = re.compile(rf" +(?:ROOT )?(%[^ ]+) = ({_TYPE}) ([a-z][a-z0-9_-]*)\(")
 _COUNTED = re.compile(rb"\n +(?:ROOT )?%[^ ]++ = (?:\(.*?\)|[^ ]++) ([a-z][a-z0-9_-]*+)\(.*+")
 _COMPUTATION = re.compile(r"(ENTRY )?(%\S+) ")
-METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{_STRING}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
+METADATA = re.compile(rf', metadata=\{{[^"{{}}]*(?:(?:{QUOTED}|\{{[^{{}}]*\}})[^"{{}}]*)*\}}')
 _VALUE = re.compile(r"(%[a-zA-Z0-9_.-]+)")  # XLA's names are ASCII, and \w is slower
 _CONFIG = re.compile(rb", backend_config=(\{.*\})$", re.MULTILINE)
 _EMPTY = Listing("hlo", [], [], metadata.of)

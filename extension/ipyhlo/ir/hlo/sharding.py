@@ -22,6 +22,7 @@ Groups = tuple[tuple[int, ...], ...]
 _MESH = r"mesh\[([^\]]*)\](?:, ?device_ids=\(((?:[^()]|\([^()]*\))*)\))?"
 _SDY_MESH = r"#sdy\.mesh<\[([^\]]*)\](?:, device_ids=\[([\d, ]*)\])?"
 _AXIS = re.compile(r"'([^']*)'(?::\((\d+)\)(\d+))?")
+_START = re.compile(r"(?:^\{?|\}, (?:/\*.*?\*/)?)\{(?=mesh\[|maximal|devices=|replicated|manual|unknown|unreduced)")
 _IOTA = re.compile(r"\[([\d,]+)\](?:T\(([\d,]+)\))?")
 
 
@@ -51,13 +52,16 @@ class Mesh:
         whole = dict(self.axes)[name]
         return Axis(name, before, size or whole, size in (0, whole))
 
+    def stride(self, axis: Axis) -> int:
+        """How far apart two neighbours along an axis are in `devices`."""
+        names, sizes = zip(*self.axes)
+        return int(math.prod(sizes[names.index(axis.name) :])) // (axis.before * axis.size)
+
     def places(self, axes: Iterable[Axis]) -> np.ndarray:
         """For each device, its index along these axes taken together, the first of them being the coarsest."""
         cells, index = np.argsort(self.devices), np.zeros(len(self.devices), int)
-        names, sizes = zip(*self.axes)
         for axis in axes:
-            finer = math.prod(sizes[names.index(axis.name) :]) // (axis.before * axis.size)
-            index = index * axis.size + cells // finer % axis.size
+            index = index * axis.size + cells // self.stride(axis) % axis.size
         return index
 
     def crossed_by(self, groups: Groups) -> tuple[str, ...]:
@@ -148,8 +152,7 @@ def splits(op: Op, known: tuple[Mesh, ...]) -> tuple[Split, ...]:
 
 @functools.lru_cache(1_000)
 def _splits(text: str, known: tuple[Mesh, ...]) -> tuple[Split, ...]:
-    starts = re.compile(r"\{(?=mesh\[|maximal|devices=|replicated|manual|unknown|unreduced)")
-    return tuple(_split(part, known) for part in re.split(r"(?:^\{?|\}, (?:/\*.*?\*/)?)" + starts.pattern, text)[1:])
+    return tuple(_split(part, known) for part in _START.split(text)[1:])
 
 
 def _split(text: str, known: tuple[Mesh, ...]) -> Split:
@@ -206,12 +209,9 @@ def _as_written(key: str) -> Groups:
 def _over_axes(axes: str, devices: str | None, chosen: str) -> Groups:
     """Within a group, devices are in the order of the chosen axes, the first being the coarsest."""
     mesh = _mesh(axes, devices)
-    names = [name for name, _ in mesh.axes]
     over = _axes(mesh, chosen)
-    cells = np.argsort(mesh.devices)
-    firsts = cells.copy()  # the cell of the first device in each one's group
+    firsts = np.argsort(mesh.devices)  # becomes the cell of the first device in each one's group
     for axis in over:
-        finer = math.prod(size for _, size in mesh.axes[names.index(axis.name) :]) // (axis.before * axis.size)
-        firsts -= mesh.places([axis]) * finer
+        firsts -= mesh.places([axis]) * mesh.stride(axis)
     order = np.lexsort((mesh.places(over), firsts))
     return tuple(map(tuple, order.reshape(-1, math.prod(axis.size for axis in over)).tolist()))

@@ -82,7 +82,7 @@ def test_renaming_and_metadata_are_no_change(seed):
         other = renamed(re.sub(r'op_name="jit', 'op_name="other', text), random.Random(seed))
         found = between(language, text, other)
         assert other != text and counts(found) == (0, 0, 0)
-        assert {row.kind for row in found._alignment.rows} == {" "}
+        assert set(found._alignment.rows.kinds) == {" "}
     assert not between("mlir", texts(seed)[0][1], texts(seed)[1][1])
 
 
@@ -114,7 +114,8 @@ def test_a_one_op_edit_is_always_found_and_nothing_far_from_it(seed):
             edited = "\n".join([*listing.lines[:at], line, *listing.lines[at + 1 :]])
             found = between(language, text, renamed(edited, rng) if language == "mlir" else edited)
             users = len(listing.users(next(i for i, op in enumerate(listing.ops) if op.line == at)))
-            assert at in [row.after for row in found._alignment.rows if row.kind in "+~"], line
+            rows = found._alignment.rows
+            assert at in [after for kind, after in zip(rows.kinds, rows.after) if kind in "+~"], line
             assert found.added == found.removed <= 1 and 1 <= found.added + found.modified <= 1 + users, line
 
 
@@ -125,9 +126,9 @@ def test_every_real_step_accounts_for_every_op_and_line(seed):
         found, before, after = step.diff(), step._node.before, step._node.after
         assert found.added - found.removed == sum(after.op_counts.values()) - sum(before.op_counts.values())
         rows = found._alignment.rows
-        assert [row.after for row in rows if row.after >= 0] == list(range(len(after.listing.lines)))
+        assert [line for line in rows.after if line >= 0] == list(range(len(after.listing.lines)))
         op_lines = sorted(line for op in before.listing.ops for line in (op.line, *op.more_lines))
-        assert sorted(row.before for row in rows if row.before >= 0) == op_lines
+        assert sorted(line for line in rows.before if line >= 0) == op_lines
         assert after.op_counts == Counter(op.name for op in after.listing.ops if op.name)
 
 
@@ -193,7 +194,7 @@ def test_damaged_text_never_breaks_a_parser(seed):
             del lines[rng.randrange(len(lines))]
             damaged = "\n".join(lines)[: rng.randrange(len(text))]
             found = between(language, text, damaged)
-            assert len([row for row in found._alignment.rows if row.after >= 0]) == len(found._alignment.after.lines)
+            assert sum(line >= 0 for line in found._alignment.rows.after) == len(found._alignment.after.lines)
             assert len(found._alignment.after.own_sources) == len(found._alignment.after.ops)
 
 
