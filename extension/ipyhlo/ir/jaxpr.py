@@ -1,4 +1,4 @@
-"""Parse a jaxpr as a flat run of equations."""
+"""The parser of jaxprs. It reads the printed text as a flat list of equations."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def parse(text: str, sources: Callable[[], list[Source | None]]) -> Listing:
 
 
 def equations(text: str) -> Iterator[int]:
-    """Where in the text each has the name of its primitive, in bytes."""
+    """The byte offset of the name of each equation's primitive."""
     offset = 0
     for line in text.splitlines(keepends=True):
         starts = [0, *(found.end() for found in _BEFORE_AN_EQUATION.finditer(line))]

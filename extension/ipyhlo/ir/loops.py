@@ -1,4 +1,4 @@
-"""Find the loops of LLVM IR, machine IR and assembly, from their labels and branches."""
+"""The natural loops of LLVM IR, machine IR and assembly, found from the back edges of the control-flow graph."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def _functions(listing: Listing) -> Iterator[tuple[list[_Block], dict[str, int]]
 
 
 def _loops(blocks: list[_Block], labels: dict[str, int]) -> Iterator[set[int]]:
-    """The lines of each. A jump backwards is no loop unless its target can reach it again."""
+    """The lines of each natural loop. A depth-first search finds the back edges, since not every jump up is one."""
     following = [[labels[target] for target in block.targets if target in labels] for block in blocks]
     for at, block in enumerate(blocks[:-1]):
         if block.falls_through:

@@ -123,7 +123,7 @@ def _sources(listing: Listing, located: str) -> list[Source | None]:
 
 
 def _stacks(lines: list[str]) -> dict[str, list[Source]]:
-    """By alias. One is printed after those that it uses."""
+    """The call stack of each location alias. MLIR prints an alias after those that it uses."""
     stacks: dict[str, list[Source]] = {}
     for alias, _, location in (line.partition(" = ") for line in lines if _ALIAS.match(line)):
         stacks[alias] = _frames(location, stacks)
@@ -131,7 +131,7 @@ def _stacks(lines: list[str]) -> dict[str, list[Source]]:
 
 
 def source_at(location: str) -> Source | None:
-    """Of a location that is printed in full."""
+    """The source of a location that is printed in full, without aliases."""
     return innermost_user_frame(_frames(location, {}))
 
 
@@ -148,7 +148,7 @@ def _frames(location: str, aliases: dict[str, list[Source]]) -> list[Source]:
 
 
 def sources_named(located: str) -> list[Source]:
-    """Those of a module's ops, without parsing them."""
+    """The sources of a module's ops, found without parsing the ops."""
     stacks = _stacks(located.splitlines())
     found = (innermost_user_frame(_frames(location, stacks)) for location in set(_OPS_LOCATION.findall(located)))
     return list(filter(None, found))

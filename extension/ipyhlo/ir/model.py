@@ -40,7 +40,7 @@ class Source:
 
     @property
     def stack(self) -> tuple[Source, ...]:
-        """Unlike the source itself, this tells apart two calls of one helper."""
+        """The source and its callers. Unlike the source alone, this tells apart two calls of one helper."""
         return (self, *self.callers)
 
     @property
@@ -78,7 +78,7 @@ class Source:
 
 
 def edition_key(file: str, edition: str) -> str:
-    """In angle brackets, linecache never takes it for a path."""
+    """A stored file's key in linecache. The angle brackets keep linecache from taking it for a path."""
     return f"<{edition} {file}>" if edition else file
 
 
@@ -88,7 +88,7 @@ def source_at(stack: Sequence[tuple[str, int]], edition: str = "") -> Source | N
 
 
 def innermost_user_frame(frames: Iterable[Source]) -> Source | None:
-    """Of a call stack, innermost first: the first frame outside installed libraries, or failing that the first."""
+    """The first frame outside installed libraries, or failing that the first. `frames` are innermost first."""
     # What lies outside IPython's own frames is the call of the magic, and the notebook's event loop.
     frames = [f for f in itertools.takewhile(lambda f: not _SHELL.search(f.file), frames) if f.file not in ("-", "")]
     theirs = [frame for frame in frames if not source_files.is_library(frame.file)] or frames[:1]
@@ -140,7 +140,7 @@ class Listing:
         return map_reduce(range(len(self.ops)), lambda index: self.ops[index].parent)
 
     def users(self, index: int) -> Sequence[int]:
-        """In HLO, only the op's own computation is looked through. That counts as a user of its result."""
+        """The ops that read an op. In HLO they lie in its computation, which itself counts as a user of its root."""
         is_hlo = self.language == "hlo"
         scope = self.ops[index].parent if is_hlo else -1
         if scope not in self._users:

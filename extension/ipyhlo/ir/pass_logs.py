@@ -27,7 +27,7 @@ class Printed:
 
 
 def of_mlir(log: str) -> list[Printed]:
-    """The inliner runs others inside itself, and goes on after each. They are left out, or they would get its work."""
+    """The runs in MLIR's log. Passes nested in the inliner are left out, or they would be credited with its work."""
     _, *parts = _MLIR.split(log)
     runs: list[Printed] = []
     for heading, text in zip(parts[::2], parts[1::2]):
@@ -42,7 +42,7 @@ def of_mlir(log: str) -> list[Printed]:
 
 
 def _without_locations(text: str) -> str:
-    """Triton's are printed bare, in a form that MLIR cannot read, and all name the fusion."""
+    """Triton prints its locations bare, in a form that MLIR cannot read, and they all name the fusion."""
     if '"builtin.module"' not in text:
         return text
     names = "|".join(map(re.escape, sorted({"[unknown]", *_LOCATION.findall(text)})))
@@ -50,7 +50,7 @@ def _without_locations(text: str) -> str:
 
 
 def of_llvm(log: str) -> Iterator[Printed]:
-    """Of -print-changed. Only a pipeline's first pass has a text before it, and only one that changed it, after."""
+    """The runs in a log of -print-changed. Only a pipeline's first has `before`, and an idle one has no `after`."""
     _, *parts = _LLVM.split(log)
     before = None
     for heading, text in zip(parts[::2], parts[1::2]):

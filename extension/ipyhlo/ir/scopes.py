@@ -1,4 +1,4 @@
-"""The scopes in JAX's name for an op: the modules and jax.named_scopes around it, without JAX's own frames.
+"""The scopes of an op: the modules and jax.named_scopes around it, read from its name, without JAX's own frames.
 
 In jit(step)/transpose(jvp(Model))/while/body/block/dot_general, they are Model and block.
 """

@@ -23,7 +23,7 @@ _LOOPS = (ast.For, ast.While)
 
 @dataclass
 class Excerpt:
-    """Of one file, by the numbers of its lines."""
+    """The lines of one file that may be shown, by their numbers."""
 
     label: str
     lines: dict[int, str] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Excerpt:
 
     @property
     def text(self) -> str:
-        """With the other lines blank. It is still Python, so that the findings can parse it."""
+        """The file with its other lines blank. It is still Python, so that the findings can parse it."""
         known = self.stand_ins | self.lines
         return "".join(known.get(number, "").rstrip("\n") + "\n" for number in range(1, max(known, default=0) + 1))
 
@@ -83,14 +83,14 @@ def parsed(text: str) -> ast.Module | None:
 
 
 def _statements_at(node: ast.AST, line: int) -> Iterator[ast.stmt]:
-    """Those that hold the line, outermost first."""
+    """The statements that hold the line, outermost first."""
     if inner := next((each for each in _body(node) if line in _span(each)), None):
         yield inner
         yield from _statements_at(inner, line)
 
 
 def _depth_of_whole(around: list[ast.stmt], line: int) -> int:
-    """Of the innermost function, or outside any, of the outermost loop. A lambda is a function of its own."""
+    """Which of `around` to show whole: the innermost function or lambda, or outside any, the outermost loop."""
     last = len(around) - 1
     lambdas = (node for node in ast.walk(around[last]) if isinstance(node, ast.Lambda))
     if any(node.lineno <= line <= (node.end_lineno or 0) for node in lambdas) and not _body(around[last]):
@@ -123,5 +123,5 @@ def _indent(node: ast.stmt, lines: list[str]) -> str:
 
 
 def _is_elif(block: ast.stmt, lines: list[str]) -> bool:
-    """Its body is no deeper than that of the `if` before it."""
+    """An `elif` needs no stand-in, since its body is no deeper than that of the `if` before it."""
     return lines[block.lineno - 1].lstrip().startswith("elif")

@@ -1,4 +1,4 @@
-"""The files that ops come from: whose each one is, what a reader calls it, and its path in whatever is saved."""
+"""The Python files that ops come from: whether each is a library's, its label, and its short path for saving."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Text, stored once, compressed, and keyed by its content."""
+"""Content-addressed storage of text. Each distinct text is stored once, compressed."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SHOWN = 24  # characters of one, in the skeleton
 
 
 class Blob:
-    """It lives for as long as a run or the cache refers to it.
+    """A stored text. It lives for as long as a run or the cache refers to it.
 
     A model's weights can be a thousand times its code, and no pass changes them. So each long literal is a blob of its
     own, which all snapshots share, and the `skeleton` has a short mark in its place.
@@ -112,7 +112,7 @@ class Blob:
 
 
 class LateBlob(Blob):
-    """One whose text is costly, and is made only if anyone reads it."""
+    """A blob whose text is costly, and is made only if anyone reads it."""
 
     def __init__(self, make: Callable[[], bytes], weight: int) -> None:
         self._make: Callable[[], bytes] | None = make

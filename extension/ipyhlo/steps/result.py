@@ -81,14 +81,14 @@ class StageResult:
         return tuple(node for node in self.nodes if node.has_run)
 
     def ending_in(self, failure: Failure, at: PassId) -> StageResult:
-        """With a last node, which shows the IR that went into whatever failed."""
+        """A copy that ends in a failed node, which shows the IR that went into whatever failed."""
         last = self.nodes[-1].after if self.nodes else self.initial
         parts = sum(dataclasses.replace(node.id, part=0) == at for node in self.nodes)
         failed = (Node(dataclasses.replace(at, part=parts), "failed", last, last),) if last else ()
         return dataclasses.replace(self, nodes=self.nodes + failed, final=None, failure=failure)
 
     def in_edition(self, edition: str) -> StageResult:
-        """With sources that read the lines of a stored file."""
+        """A copy whose sources read the lines of a stored file."""
 
         @functools.cache
         def moved(snapshot: Snapshot) -> Snapshot:
@@ -117,6 +117,6 @@ results: Cache[Hashable, StageResult] = Cache(CACHE_BYTES, weigh=lambda result: 
 
 
 def remembered(key: Hashable, timeout: float) -> StageResult | None:
-    """Not one that took longer than is now allowed, or a timeout would depend on what was compiled before."""
+    """A result slower than `timeout` is a cache miss, or a timeout would depend on earlier compiles."""
     found = results.get(key)
     return found if found and found.seconds <= timeout else None

@@ -41,7 +41,7 @@ class Snapshot:
 
     @staticmethod
     def packed(sources: Sequence[Source | None]) -> Blob:
-        """For `stacks`. Each distinct object is stored once."""
+        """Sources in the form that `stacks` holds. Each distinct object is stored once."""
         distinct = {id(source): source for source in sources}
         numbers = {key: number for number, key in enumerate(distinct)}
         return Blob.of(msgspec.json.encode((list(distinct.values()), [numbers[id(source)] for source in sources])))

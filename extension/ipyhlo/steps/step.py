@@ -1,4 +1,4 @@
-"""Step: the public face of a node."""
+"""Step, the public view of a node."""
 
 from __future__ import annotations
 

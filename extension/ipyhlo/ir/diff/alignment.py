@@ -52,7 +52,7 @@ class Alignment:
         self.added = [b for b in self.added if b not in self.arrivals]
 
     def _changed_region(self, b: int) -> bool:
-        """As when an op is hoisted out of a loop."""
+        """Whether an op lies in another region now, as when it is hoisted out of a loop."""
         if (a := self._new.partner[b]) < 0:
             return False
         x, y = self.before.ops[a].parent, self.after.ops[b].parent
@@ -60,7 +60,7 @@ class Alignment:
 
     @property
     def counts(self) -> Counts:
-        """Without headers and braces."""
+        """The numbers of changed ops. Headers and braces do not count."""
         return Counts(
             sum(1 for b in self.added if self.after.ops[b].name),
             sum(1 for a in self.removed if self.before.ops[a].name),
@@ -69,7 +69,7 @@ class Alignment:
         )
 
     def sources(self) -> list[Source]:
-        """Of every op that changed, before and after."""
+        """The sources of every op that changed, before and after."""
         old = [*self.removed, *self.moved, *(self._new.partner[b] for b in self.modified)]
         new = [*self.added, *self.arrivals, *self.modified]
         sides = ((self.before, old), (self.after, new))

@@ -1,4 +1,4 @@
-"""Diff: the public face of an alignment."""
+"""Diff, the public view of an alignment."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Look again at pairs that tell an unlikely story.
+"""Local search over a matching: a pair is changed if that lowers the edit cost.
 
-Pairs are made one at a time, so where edits lie side by side, an op can get its neighbour's partner. That shows
-afterwards as operands that jump to unrelated values. A pair is changed here if that makes the whole edit simpler.
+Pairs are made greedily, so where edits lie side by side, an op can get its neighbour's partner. That shows afterwards
+as operands that jump to unrelated values.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from ipyhlo.ir.diff.side import Side
 
-# What each part of a story costs.
+# The cost of each part of an edit.
 _UNPAIRED = 0.375
 _MERGED_OPERANDS = 1.0  # as if a + b had become x + x, or the reverse
 _REPLACED_OPERAND = 0.25  # by a new op of the same type, while the old one went
@@ -69,7 +69,7 @@ class _Revision:
         return any(are_equal) and not (all(are_equal) and old.hashes[a] == new.hashes[b])
 
     def improve(self, a: int, b: int) -> set[int]:
-        """Pair the two if that is better. Returns the ops after that have a new story, if it was."""
+        """Pair the two if that is better. If so, returns the ops after whose cost may have changed."""
         old, new = self._old, self._new
         x, y = new.partner[b], old.partner[a]
         olds, news = {a, x} - {-1}, {b, y} - {-1}
@@ -105,7 +105,7 @@ class _Revision:
         return [(x, y) for (x, x_slot), (y, y_slot) in both if x_slot != y_slot or not self._stands_for(x, y)]
 
     def _stands_for(self, x: int, y: int) -> bool:
-        """An equal op does too, where the pass merged or split them."""
+        """Whether `y` is the partner of `x`, or an equal op that the pass merged with it or split from it."""
         old, new = self._old, self._new
         return old.partner[x] == y or (old.hashes[x] == new.hashes[y] and min(old.partner[x], new.partner[y]) < 0)
 
@@ -139,7 +139,7 @@ def _upstream(side: Side, at: int) -> dict[int, int]:
 
 
 def _readers(side: Side, ops: set[int]) -> set[int]:
-    """Directly, or through ops that have no partner."""
+    """The ops that read these, directly or through ops that have no partner."""
     found: set[int] = set()
     edge = sorted(ops)
     for _ in range(_REACH + 1):

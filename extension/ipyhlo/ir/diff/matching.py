@@ -1,7 +1,7 @@
-"""Decide which op of one listing became which op of another. No pair is better than a false one.
+"""Graph matching: which op of one listing became which op of another. A false pair is worse than none.
 
-Functions are paired first. Within a pair, ops that compute the same thing from the same inputs are matched by their
-hashes, and what is left by its neighbours. Only text with no whole dataflow, such as assembly, is aligned by order.
+Functions are paired first. Within a pair, value numbering matches the ops that compute the same thing from the same
+inputs, and `neighbours` the rest. Only text with no whole dataflow, such as assembly, is aligned by order.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class Matching:
             self.doubtful.append(b)
 
     def _link_all(self, pairs: Iterable[tuple[int, int]]) -> None:
-        """Of ops inside a function, those that are both still free."""
+        """Link each pair of which both ops are still free. They lie inside a function."""
         old, new = self.old.partner, self.new.partner
         for a, b in pairs:
             if old[a] < 0 and new[b] < 0:
@@ -120,7 +120,7 @@ class Matching:
         return named if agreeing > _AGREEING * len(pairs) else {}
 
     def _match_by_name(self, old_scope: int, new_scope: int, named: dict[str, int]) -> list[int]:
-        """Most instructions keep their whole line. Returns the doubtful."""
+        """Pair instructions by name. Most keep their whole line. Returns the ops that may have changed."""
         old, new, news = self.old, self.new, self.new.scopes[new_scope]
         old_ops, old_lines, old_hashes, became = old.ops, old.listing.lines, old.hashes, old.partner
         new_ops, new_lines, new_hashes, was = new.ops, new.listing.lines, new.hashes, new.partner

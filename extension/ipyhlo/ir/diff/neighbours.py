@@ -1,4 +1,4 @@
-"""Pair the ops of a function that a pass has touched, or that lie downstream of one, by what they read and feed.
+"""Greedy matching by neighbours: the ops that a pass touched, and those downstream, pair by what they read and feed.
 
 The pair with the best evidence goes first, and is then evidence for the ops around it. Order is no evidence.
 """
@@ -19,7 +19,7 @@ _REACH = 3  # how many added or removed ops in a row may lie between an op and i
 
 
 class _Evidence(NamedTuple):
-    """Strongest first."""
+    """The reasons to pair two ops, strongest first."""
 
     is_same_op: bool  # of the same type and attributes, as well as kind
     alike_inputs: float  # the share of its inputs that are partners, or may yet be
@@ -108,7 +108,7 @@ class _Pairing:
         return old.hashes[a] == new.hashes[b] or self._surplus[old.hashes[a]] > 0 > self._surplus[new.hashes[b]]
 
     def _link(self, a: int, b: int) -> list[int]:
-        """Returns the ops for which this is news."""
+        """Returns the free ops for which this pair is new evidence."""
         old, new, after = self._old, self._new, self._after
         old.partner[a], new.partner[b] = b, a
         self._surplus[old.hashes[a]] -= 1
@@ -212,7 +212,7 @@ class _Pairing:
         return same, alike
 
     def _users_in_common(self, a: int, b: int) -> float:
-        """As a share. One that takes the op in another place counts for half."""
+        """The share of their users that are partners. One that takes the op in another place counts for half."""
         ours, partner = self._after.users[b], self._new.partner
         found = 0.0
         for user in ours[:_CROWD]:

@@ -1,4 +1,4 @@
-"""Align two sequences of any length."""
+"""The longest common subsequence of two sequences of any length."""
 
 from __future__ import annotations
 

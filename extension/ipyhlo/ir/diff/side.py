@@ -1,4 +1,4 @@
-"""One of the two listings of a diff, with a hash of what each op computes, and its partner in the other."""
+"""One of the two listings of a diff. Each op has a value number, which is a hash, and a partner in the other."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Side:
         return at
 
     def lines_in(self, computation: int) -> list[str]:
-        """There are none if its closing brace is missing."""
+        """The lines of a computation's body, or none if its closing brace is missing."""
         op = self.ops[computation]
         return self.listing.lines[op.line + 1 : op.more_lines[0]] if op.more_lines else []
 

@@ -1,0 +1,1 @@
+"""A step's dataflow graph, with its changes marked, in Graphviz's layered layout. Read `drawing.py` first."""

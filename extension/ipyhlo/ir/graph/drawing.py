@@ -77,7 +77,8 @@ def _neighbourhood(start: str, edges: set[tuple[str, str]]) -> set[str]:
     for a, b in sorted(edges):
         neighbours[a].append(b)
         neighbours[b].append(a)
-    near, waiting = {start}, collections.deque([start])
+    waiting = collections.deque([start])
+    near = {start}
     while waiting and len(near) < _NEIGHBOURHOOD:
         fresh = [name for name in neighbours[waiting.popleft()] if name not in near][:12]
         near.update(fresh)
@@ -99,7 +100,8 @@ def _dot(
             node = nodes[name]
             if name == holder and node.kind == "func.func" and node.change == "same":
                 continue  # the cluster's name says it all
-            label, classes = node.title if name in holders else node.label, node.change
+            label = node.title if name in holders else node.label
+            classes = node.change
             if name in holders and name not in is_open:
                 label, classes = f"{label} ▸", f"{classes} closed"
             graph.node(name, text(_MARKS[node.change] + label), id=name, _attributes={"class": classes})

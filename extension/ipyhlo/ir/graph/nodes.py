@@ -73,7 +73,7 @@ class _Text:
         return self._callers.get(parent, -1) if self.listing.language == "hlo" else parent
 
     def is_drawn(self, at: int) -> bool:
-        """A reducer of HLO is not, nor a computation that nothing calls."""
+        """A reducer of HLO is not drawn, nor is a computation that nothing calls."""
         op, listing = self.ops[at], self.listing
         is_placed = listing.language != "hlo" or op.parent == listing.entry or self.holder(at) >= 0
         return bool(op.name) and at != listing.entry and op.name != "sdy.mesh" and is_placed

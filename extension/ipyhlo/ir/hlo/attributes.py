@@ -24,17 +24,17 @@ def integers(text: str | None) -> tuple[int, ...]:
 
 
 def numbers(op: Op, name: str) -> tuple[int, ...]:
-    """Of a list such as dimensions={0,2}, or none if the op lacks it."""
+    """The numbers of a list such as dimensions={0,2}, or none if the op lacks it."""
     return integers(_read(op, rf"\b{name}=\{{([\d,]*)\}}"))
 
 
 def string(op: Op, name: str) -> str:
-    """Of a quoted attribute, also among the frontend's, or ""."""
+    """The value of a quoted attribute, which may be a frontend attribute, or ""."""
     return _read(op, rf'\b{name}="([^"]*)"')
 
 
 def number(op: Op) -> int:
-    """A parameter's, or the index that a get-tuple-element takes."""
+    """A parameter's number, or the index that a get-tuple-element takes."""
     found = _NUMBER.search(op.key)
     return int(found[1] or found[2]) if found else 0
 
@@ -45,7 +45,7 @@ def literal(op: Op) -> str:
 
 
 def trips(loop: Op) -> int | None:
-    """None if XLA does not know how many the loop makes."""
+    """A loop's trip count, or None if XLA does not know it."""
     found = _TRIPS.search(loop.key)
     return int(found[1] or 0) if found else None
 

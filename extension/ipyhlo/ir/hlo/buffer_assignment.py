@@ -25,7 +25,7 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Allocation:
-    """It is reserved for the whole of a run. An arena holds the temporaries."""
+    """Memory that is reserved for the whole of a run. An arena holds the temporaries."""
 
     kind: Kind
     bytes: int
@@ -36,7 +36,7 @@ class Allocation:
 
 
 def parse(text: str) -> list[Allocation]:
-    """Without the scalars that XLA keeps on a thread's stack."""
+    """The allocations, without the scalars that XLA keeps on a thread's stack."""
     found: list[Allocation] = []
     slots: list[Slot] = []
     for line in text.partition("\nUsed values:")[0].splitlines():

@@ -26,7 +26,7 @@ def kind_of(op: Op) -> str:
 
 
 def result_type(flow: Flow, at: int) -> str:
-    """An asynchronous start's own type also holds its operands."""
+    """The type of what a collective yields. An asynchronous start's own type also holds its operands."""
     if flow.ops[at].name == "send":
         return hlo_types.members(flow.ops[at].type)[0]
     done = (flow.ops[user] for user in flow.listing.users(at) if flow.ops[user].name.endswith("-done"))
@@ -34,7 +34,7 @@ def result_type(flow: Flow, at: int) -> str:
 
 
 def sent_for_each_byte(kind: str, groups: Groups) -> float:
-    """Of its result, by the busiest device, on a ring. A ragged exchange is counted as if its buffer were full."""
+    """What the busiest device sends for each byte of the result, on a ring. A ragged exchange counts as full."""
     if kind in ("collective-permute", "send"):
         return float(any(source != target for source, target in groups) or (kind == "send" and not groups))
     devices = max(map(len, groups), default=1)

@@ -1,4 +1,4 @@
-"""The arithmetic and the traffic of each HLO op.
+"""Cost analysis of HLO: the FLOPs and the memory traffic of each op, which the roofline model needs.
 
 XLA gives only one sum for a module, in which a loop's body counts once, and none for a GPU that is not there. The rules
 here are those of its cost analysis, except where that counts a whole table for a lookup, or a library's scratch space.
@@ -34,7 +34,7 @@ _Moved = tuple[float, str]  # so many bytes of an array of that type
 
 
 class Work(NamedTuple):
-    """Of one run of an op. As in XLA's figures, a transcendental function is not among the `flops`."""
+    """The cost of one run of an op. As in XLA's figures, a transcendental function is not among the `flops`."""
 
     flops: float = 0.0
     bytes: float = 0.0
@@ -58,7 +58,7 @@ class Meter:
         self._inside: dict[int, Work] = {}
 
     def of_op(self, at: int) -> Work:
-        """A loop, call or branch has none of its own."""
+        """A loop, call or branch has no work of its own."""
         op = self._ops[at]
         if op.name in IDLE or op.name.endswith("-done") or self._inner(at) or '"AllocateBuffer"' in op.key:
             return _NONE
@@ -73,7 +73,7 @@ class Meter:
         return () if self._ops[at].name in _FUSIONS else self._flow.inner(at)
 
     def of_computation(self, scope: int, unroll: bool) -> Work | None:
-        """With the costliest branch of each conditional. None if a loop that it would `unroll` has no known count."""
+        """The sum over its ops, taking each costliest branch. None if a loop to `unroll` has no known trip count."""
         total = _NONE
         for at in self._flow.body(scope):
             inner = [self.of_computation(callee, unroll) for callee in self._inner(at)]
@@ -155,7 +155,7 @@ class Meter:
             yield from map(_whole, (*types, *(results[:-1] if is_last_scratch else results)))
 
     def _moved_by_fusion(self, scope: int) -> Iterator[_Moved]:
-        """It reads only the elements that its result needs, each once. An update in place writes only the update."""
+        """A fusion reads only the elements that its result needs, once. An update in place writes only the update."""
         ops, root = self._ops, self._flow.root(scope)
         needed, in_place = {root: 1.0}, set()
         for result in [source for source, _ in ops[root].operands] if ops[root].name == "tuple" else [root]:

@@ -1,4 +1,4 @@
-"""How values and control move through a module of HLO: into and out of tuples, fusions, calls, branches and loops."""
+"""Dataflow analysis of HLO. It follows values into and out of tuples, fusions, calls, branches and loops."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Flow:
         return attributes.number(self.ops[at])
 
     def parameters(self, scope: int) -> dict[int, int]:
-        """By their numbers."""
+        """A computation's parameters, by their numbers."""
         if scope not in self._parameters:
             self._parameters[scope] = {
                 self.number(at): at for at in self.body(scope) if self.ops[at].name == "parameter"
@@ -69,7 +69,7 @@ class Flow:
         return self.listing.own_sources[at]
 
     def scope(self, at: int) -> Scope:
-        """A parameter is named after its argument, and is in none."""
+        """A parameter is in no scope, since its name is that of its argument."""
         return () if self.ops[at].name == "parameter" else scopes.of(self.op_name(at))
 
     @cached_property
@@ -107,7 +107,7 @@ class Flow:
         return total
 
     def loop_around(self, at: int) -> int | None:
-        """The innermost."""
+        """The innermost loop that holds an op."""
         while callers := self.callers.get(self.ops[at].parent):
             at = callers[0]
             if self.ops[at].name == "while":
@@ -129,7 +129,7 @@ class Flow:
         return walk(self.listing.entry)
 
     def unpacked(self, at: int, path: Path = ()) -> Held:
-        """Back through whatever only packs and unpacks tuples, within one computation."""
+        """Trace a value back through the ops that only pack and unpack tuples, within one computation."""
         while True:
             name = self.ops[at].name
             if name == "tuple" and path:

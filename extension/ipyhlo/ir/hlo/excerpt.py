@@ -101,7 +101,7 @@ class _Body:
         return self._add(type_, f"tuple({', '.join(members)})")
 
     def keep_alive(self, overwritten: set[_Place]) -> None:
-        """Or XLA might put a result where an operand was."""
+        """Read each operand's buffer again at the end, or XLA might put a result there."""
         for place, (flat, name) in self._buffers.items():
             if place not in overwritten:
                 self._add(flat, f"copy({name})")

@@ -26,7 +26,7 @@ def header(text: str) -> str:
 
 
 def count(text: str, setting: str) -> int | None:
-    """Of the header, such as num_partitions."""
+    """A number that the header sets, such as num_partitions."""
     found = re.search(rf", {setting}=(\d+)", header(text))
     return int(found[1]) if found else None
 
@@ -37,7 +37,7 @@ def devices(text: str) -> tuple[int, int]:
 
 
 def propagates_to(text: str, side: Literal["parameters", "output"]) -> tuple[bool, ...]:
-    """For each of those, or one for all, whether XLA may choose its sharding. Empty if the header does not say."""
+    """Whether XLA may choose the shardings on that side: a flag for each array, one for all, or none if unsaid."""
     found = re.search(rf"allow_spmd_sharding_propagation_to_{side}=\{{(.*?)\}}", header(text))
     return tuple(flag == "true" for flag in found[1].split(",")) if found else ()
 
@@ -55,7 +55,7 @@ def is_whole(text: str) -> bool:
 
 
 def is_plain(text: str) -> bool:
-    """Whether it is as today's XLA prints it by default, which is what `hlo.parse` reads."""
+    """Whether it is as today's XLA prints it by default, which is what `parser.parse` reads."""
     instructions = [line for line in text.split("\n") if line.startswith(" ") and " = " in line]
     return is_whole(text) and "\nENTRY %" in text and bool(instructions) and all(map(_PLAIN_LINE.match, instructions))
 
@@ -152,7 +152,7 @@ def unfinished(text: str) -> str:
 
 
 def _as_moves(bitcast: Op, operand: Op, head: str, metadata: str) -> str:
-    """A bitcast keeps the order in memory, which the layouts give."""
+    """A bitcast as transposes and a reshape, which keep the order in memory that its layouts give."""
     (dtype, old), (new_dtype, new) = hlo_types.array(operand.type), hlo_types.array(bitcast.type)
     orders = [_major_to_minor(type_, len(dims)) for type_, dims in ((operand.type, old), (bitcast.type, new))]
     if hlo_types.bits(dtype) != hlo_types.bits(new_dtype) or math.prod(old) != math.prod(new):

@@ -16,7 +16,7 @@ def arrays(type_: str) -> list[tuple[str, tuple[int, ...]]]:
 
 @functools.lru_cache(10_000)
 def array(type_: str) -> tuple[str, tuple[int, ...]]:
-    """The first of those. A token is taken for a scalar."""
+    """The first array in a type. A token is taken for a scalar."""
     return next(iter(arrays(type_)), ("", ()))
 
 

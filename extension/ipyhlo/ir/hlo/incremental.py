@@ -1,4 +1,4 @@
-"""Take over the ops of an earlier listing of HLO, wherever a pass has left their lines as they were."""
+"""Incremental parsing of HLO. Where a pass has left lines as they were, the ops of an earlier listing are reused."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Earlier:
         self._listing, self._computations = listing, computations
 
     def copy_body(self, scope: int) -> bool:
-        """If the computation that has just begun is the same throughout."""
+        """Copy the ops of the computation that has just begun, if all its lines are unchanged. Returns whether so."""
         ops, head = self._listing.ops, self._listing.ops[scope]
         was, twins = self._body(head.label)
         if not twins:
@@ -45,7 +45,7 @@ class Earlier:
         return True
 
     def instructions(self, computation: str) -> dict[str, Op]:
-        """By their lines."""
+        """The earlier ops of a computation, keyed by the text of their lines."""
         lines = self._lines
         return {lines[twin.line]: twin for twin in self._body(computation)[1] if not twin.predecessors}
 
@@ -54,7 +54,7 @@ class Earlier:
         return head, self._ops[head + 1 : head + 1 + size]
 
     def again(self, twin: Op, number: int, scope: int, values: dict[str, tuple[int, int]]) -> Op | None:
-        """Unless a name in its line is now undefined."""
+        """A copy of an earlier op for the new listing, or None if a name in its line is now undefined."""
         theirs, operands = self._ops, twin.operands
         try:
             if len(operands) == 1:

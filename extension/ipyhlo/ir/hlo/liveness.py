@@ -1,4 +1,4 @@
-"""When each value of a scheduled module holds its memory.
+"""Liveness analysis of a scheduled module: the live range in which each value holds its memory.
 
 XLA can dump this too, but only together with a list of every value's uses, which would slow each compile.
 """
@@ -18,14 +18,14 @@ _PASSIVE = frozenset({"tuple", "get-tuple-element", "bitcast", "opt-barrier", "a
 
 @dataclass(eq=False)
 class Life:
-    """Times are positions in the schedule, and both ends count."""
+    """A value's live range. Times are positions in the schedule, and both ends count."""
 
     slot: Slot
     op: int
     start: int
     end: int
     readers: list[int] = field(default_factory=list)
-    # The values that a loop or a branch makes one array of. They share this list.
+    # The values that alias one array through a loop or a branch. They share this list.
     kin: list[Life] = field(default_factory=list)
     is_loop_state: bool = False
 

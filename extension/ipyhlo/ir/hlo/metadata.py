@@ -17,7 +17,7 @@ _POSITION = re.compile(rf"source_file=({QUOTED}) source_line=(\d+)")
 
 
 def of(listing: Listing) -> list[Source | None]:
-    """A stack may end in a library, as Diffrax's do. Such an op has the user's line of the loop or call around it."""
+    """Each op's source. If its stack ends in a library, as Diffrax's do, it is that of the loop or call around it."""
     found = _as_recorded(listing)
     of_libraries = {id(each) for each in {id(each): each for each in found}.values() if each and is_library(each.file)}
     around: dict[int, Source | None] = {}

@@ -54,7 +54,7 @@ def parse(text: str, like: Listing | None = None) -> Listing:
 
 
 def _read_body(listing: Listing, scope: int, computations: dict[str, int], earlier: Earlier) -> int:
-    """Returns the number of its last line."""
+    """Parse a computation's instructions. Returns the number of its last line."""
     lines, ops, head = listing.lines, listing.ops, listing.ops[scope]
     known = earlier.instructions(head.label)
     values: _Values = {}
@@ -104,7 +104,7 @@ def _any_instruction(line: str, number: int, scope: int, values: _Values, comput
 
 
 def _usual_instruction(line: str, number: int, scope: int, values: _Values) -> Op | None:
-    """The same more quickly, for one with no tuple, no callee, at most two operands, and any metadata last."""
+    """A fast path, for an instruction with no tuple, no callee, at most two operands, and any metadata last."""
     text, has_metadata, metadata = line.partition(", metadata={")
     words = text[7 if text[2:7] == "ROOT " else 2 :].split(" ", 3)
     if len(words) < 4 or (has_metadata and metadata.partition("}")[1:] != ("}", "")):

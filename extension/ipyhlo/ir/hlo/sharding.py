@@ -98,7 +98,7 @@ class Split:
 
     @property
     def entries(self) -> list[str | tuple[str, ...] | None]:
-        """Those of its PartitionSpec."""
+        """The entries of its PartitionSpec."""
         names = [tuple(map(str, dim)) for dim in self.axes or ()]
         while names and not names[-1]:
             names.pop()
@@ -134,14 +134,14 @@ def _axes(mesh: Mesh, text: str) -> tuple[Axis, ...]:
 
 
 def meshes(text: str) -> list[Mesh]:
-    """Those that a module names, without the ones that the partitioner made up."""
+    """The meshes that a module names, without the ones that the partitioner made up."""
     written = dict.fromkeys([*re.findall(_SDY_MESH, text.partition("\n")[0]), *re.findall(_MESH, text)])
     found = dict.fromkeys(_mesh(*each) for each in written)
     return [mesh for mesh in found if not all(re.fullmatch(r"_?axis_\d+", name) for name, _ in mesh.axes)]
 
 
 def splits(op: Op, known: tuple[Mesh, ...]) -> tuple[Split, ...]:
-    """One for each array of its result, or none if the op has no sharding."""
+    """The sharding of each array of an op's result, or none if the op has no sharding."""
     text, depth = op.key.partition(", sharding=")[2], 0
     for brace in re.finditer("[{}]", text):
         depth += 1 if brace[0] == "{" else -1
