@@ -8,8 +8,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import ipyhlo
 from ipyhlo.errors import CompileError, OptionError, user_frames
 from ipyhlo.options.entries import ENTRIES, Entry
 from ipyhlo.options.exclusions import MLIR
@@ -17,31 +18,25 @@ from ipyhlo.options.table import canonical
 from ipyhlo.targets import cuda_plugin
 from ipyhlo.worker import client
 
-if TYPE_CHECKING:
-    from ipyhlo.analysis.compare.comparison import Comparison
-    from ipyhlo.capturing.compiles import Compile, Compiles
-    from ipyhlo.run import Run
-
 cuda_plugin.prepare()
 
 
-def _tracer(entry: Entry) -> Callable[..., Callable[..., Run]]:
-    def prepare(function: Callable[..., Any], /, **options: Any) -> Callable[..., Run]:
+def _tracer(entry: Entry) -> Callable[..., Callable[..., ipyhlo.Run]]:
+    def prepare(function: Callable[..., Any], /, **options: Any) -> Callable[..., ipyhlo.Run]:
         chosen = entry.defaults.updated(options)
         if chosen.isolate:
             client.XLA.warm_up()
             if entry.stage == MLIR or chosen.optimize:
                 client.MLIR.warm_up()
 
-        def trace(*args: Any, **kwargs: Any) -> Run:
+        def trace(*args: Any, **kwargs: Any) -> ipyhlo.Run:
             from ipyhlo.compilation import Compilation
             from ipyhlo.programs.tracing import call, needs_device
-            from ipyhlo.run import Run
 
             try:
                 with needs_device.explained():
                     program = call.trace(function, args, kwargs)
-                return Run(Compilation(program, chosen, entry))
+                return ipyhlo.Run(Compilation(program, chosen, entry))
             except Exception as error:
                 error.__traceback__ = user_frames(error.__traceback__)
                 raise
@@ -65,7 +60,7 @@ code_llvm = _tracer(ENTRIES["code_llvm"])
 code_native = _tracer(ENTRIES["code_native"])
 
 
-def code_ir(source: object, /, *examples: Any, **options: Any) -> Run | Compiles:
+def code_ir(source: object, /, *examples: Any, **options: Any) -> ipyhlo.Run | ipyhlo.Compiles:
     """Open StableHLO or HLO: text, a file, a dump folder, a reproducer, or JAX's Traced, Lowered or Exported.
 
     It also opens a stored run, and a capture's record. A stored capture gives its compiles, unless `module` picks one.
@@ -74,7 +69,6 @@ def code_ir(source: object, /, *examples: Any, **options: Any) -> Run | Compiles
     from ipyhlo.capturing import compiles
     from ipyhlo.compilation import Compilation
     from ipyhlo.programs import loading
-    from ipyhlo.run import Run
     from ipyhlo.stages import table
     from ipyhlo.stored import archive
 
@@ -84,26 +78,24 @@ def code_ir(source: object, /, *examples: Any, **options: Any) -> Run | Compiles
         options = options | {"shapes": [getattr(leaf, "shape", ()) for leaf in jax.tree.leaves(examples)]}
     entry = ENTRIES["code_ir"]
     chosen = entry.defaults.updated(options)
-    if isinstance(source, compiles.Compile):
+    if isinstance(source, ipyhlo.Compile):
         return compiles.opened(source, options)
     held = source if isinstance(source, bytes) else loading.path_of(source)
     if held is not None and archive.is_stored(held):
-        return _stored(
-            held, chosen.module, {name: value for name, value in options.items() if canonical(name) != "module"}
-        )
-    program, stored = loading.load(source, chosen)
+        others = {name: value for name, value in options.items() if canonical(name) != "module"}
+        return _stored(held, chosen.module, others)
+    program = loading.load(source, chosen)
     try:
         table.named(program.stage)
     except OptionError as error:
         raise CompileError(f"The reproducer's header is damaged. {error}") from None
-    return Run(Compilation(program, entry.defaults.updated(stored).updated(options), entry))
+    return ipyhlo.Run(Compilation(program, entry.defaults.updated(program.own_options).updated(options), entry))
 
 
-def _stored(source: Path | bytes, module: str, options: dict[str, Any]) -> Run | Compiles:
+def _stored(source: Path | bytes, module: str, options: dict[str, Any]) -> ipyhlo.Run | ipyhlo.Compiles:
     from ipyhlo import storing
     from ipyhlo.capturing import compiles
     from ipyhlo.capturing.ledger import Ledger
-    from ipyhlo.run import Run
     from ipyhlo.stored import archive, sources
 
     name = source.name if isinstance(source, Path) else "The stored run"
@@ -112,10 +104,10 @@ def _stored(source: Path | bytes, module: str, options: dict[str, Any]) -> Run |
     if contents.run and module:
         raise OptionError(f"module= picks a compile of a stored capture, and {name} holds one run. Leave it out.")
     if contents.run:
-        return Run(storing.opened(contents.run, name, edition, options))
+        return ipyhlo.Run(storing.opened(contents.run, name, edition, options))
     if contents.capture is None:
         raise archive.Damaged(name, "it holds neither a run nor a capture")
-    captured = compiles.Compiles(Ledger(contents.capture), edition)
+    captured = ipyhlo.Compiles(Ledger(contents.capture), edition)
     if module:
         return compiles.picked(captured, module, options)
     if options:
@@ -123,26 +115,25 @@ def _stored(source: Path | bytes, module: str, options: dict[str, Any]) -> Run |
     return captured
 
 
-def compare(a: Run | Compile | str | os.PathLike[str], b: Run | Compile | str | os.PathLike[str]) -> Comparison:
+def compare(
+    a: ipyhlo.Run | ipyhlo.Compile | str | os.PathLike[str], b: ipyhlo.Run | ipyhlo.Compile | str | os.PathLike[str]
+) -> ipyhlo.Comparison:
     """Set two runs side by side: other options, other arguments or another function.
 
     Each of `a` and `b` is a run, a record of a capture, or the path of anything that code_ir opens.
     """
-    from ipyhlo.analysis.compare.comparison import Comparison
     from ipyhlo.run import compilation_of
 
-    return Comparison(compilation_of(_as_run(a)), compilation_of(_as_run(b)))
+    return ipyhlo.Comparison(compilation_of(_as_run(a)), compilation_of(_as_run(b)))
 
 
-def _as_run(given: object) -> Run:
-    from ipyhlo.capturing.compiles import Compile, Compiles
+def _as_run(given: object) -> ipyhlo.Run:
     from ipyhlo.programs import loading
-    from ipyhlo.run import Run
 
     path = loading.path_of(given)
     opened = code_ir(path) if path and (path.suffix or path.exists()) else given
-    if isinstance(opened, Compiles):
+    if isinstance(opened, ipyhlo.Compiles):
         raise TypeError("compare takes two runs, and this is a whole capture. Pick a compile, as in compiles[0].")
-    if not isinstance(opened, Run | Compile):
+    if not isinstance(opened, ipyhlo.Run | ipyhlo.Compile):
         raise TypeError("compare takes two runs, as in compare(code_xla(f)(x), code_xla(g)(x)).")
-    return opened.run if isinstance(opened, Compile) else opened
+    return opened.run if isinstance(opened, ipyhlo.Compile) else opened

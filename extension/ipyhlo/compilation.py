@@ -1,4 +1,4 @@
-"""One program under one set of options. It runs each stage on demand, once."""
+"""A Compilation is one program under one set of options. It runs each stage on demand, and memoizes the result."""
 
 from __future__ import annotations
 
@@ -65,11 +65,9 @@ class Compilation:
     @property
     def runnable(self) -> Compilation:
         """Itself, or for HLO that is shown as it is, that HLO compiled again. Raises CompileError if it cannot be."""
-
-        def again() -> Compilation:
-            return self.of(self.program.compiled_again(self.options))
-
-        return self if Has.STEPS in self.program.has else self.once(Program.compiled_again, again)
+        if Has.STEPS in self.program.has:
+            return self
+        return self.once(Program.compiled_again, lambda: self.of(self.program.compiled_again(self.options)))
 
     def of(self, program: Program) -> Compilation:
         """Another program, compiled as this one is."""
@@ -172,9 +170,11 @@ class Compilation:
     def _say_once(self) -> None:
         if self.is_trial or threading.current_thread() is not threading.main_thread():  # it would land in another cell
             return
-        notes = [note for stage in self.stages if (done := self.computed(stage)) for note in done.notes]
-        notes = [*self.program.notes, *notes] if self.program.says_its_notes else notes
-        for note in notes if self.is_stored else [self.provenance, *notes]:
+        notes = [] if self.is_stored else [self.provenance]
+        if self.program.says_its_notes:
+            notes += self.program.notes
+        notes += [note for stage in self.stages if (done := self.computed(stage)) for note in done.notes]
+        for note in notes:
             if note and note not in self._said:
                 self._said.add(note)
                 print(harmless(note), file=sys.stderr)

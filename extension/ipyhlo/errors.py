@@ -1,4 +1,4 @@
-"""The errors that users meet, and how we keep our own frames out of theirs."""
+"""The errors that users see, spelling hints for their messages, and tracebacks without ipyhlo's frames."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Text that is safe to print. A name in someone else's file must not be able to steer the terminal."""
+"""Escaping of control characters, so that a name from someone else's file cannot steer the terminal."""
 
 from __future__ import annotations
 

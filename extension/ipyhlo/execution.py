@@ -1,4 +1,4 @@
-"""Run what a compilation compiles, in a worker, on copies."""
+"""Running a compiled program. It runs in a worker process, on copies of its arguments."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def arrays(
     if lowering.unrunnable and not may_try:
         raise Unrunnable(lowering.unrunnable, program)
     found = []
-    for value in compilation.lowering.inputs:
+    for value in lowering.inputs:
         array = given.get(value, value.array) if given else value.array
         if array is None or isinstance(array, jax.ShapeDtypeStruct):
             raise Unrunnable(

@@ -1,4 +1,4 @@
-"""Writing the files that users ask for: whole or not at all, and never over a file of another kind."""
+"""Atomic writes of the files that users ask for. A file of another kind is never replaced."""
 
 from __future__ import annotations
 

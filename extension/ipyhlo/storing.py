@@ -1,4 +1,4 @@
-"""Store a compilation, and open one that was stored, with its steps as they were."""
+"""Conversion between a Compilation and its stored record. An opened record shows its steps as they were stored."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from ipyhlo import targets
 from ipyhlo.compilation import Compilation
@@ -39,7 +41,7 @@ class StoredCompilation(Compilation):
     def __init__(self, program: KeptProgram, options: Options, entry: Entry, run: schema.Run) -> None:
         self._stored, self._versions = run.stages, run.versions
         self._device = _described(program.platform, run.device) if run.device else None
-        listed = tuple(Pass(each.name, each.settings, patterns=each.patterns, group=each.group) for each in run.passes)
+        listed = tuple(Pass(**msgspec.structs.asdict(each)) for each in run.passes)
         plan = Plan(listed, options.exclusions, pipelines.optimizing(options, pipelines.Traits))
         super().__init__(program, options, entry, plan=plan)
         # Another XLA would make its kernels from other HLO than the stored one.
@@ -102,19 +104,16 @@ def record(compilation: Compilation) -> schema.Run:
     wanted = (stage for stage in stages if stage in (HLO, compilation.opening_stage) or compilation.holds(stage))
     results = {stage: compilation.stage(stage) for stage in stages[: max(map(stages.index, wanted)) + 1]}
     options = compilation.options.differences(compilation.entry.defaults)
+    has_a_device = results[HLO].final and compilation.target != targets.CPU
     return schema.Run(
         kept.record(compilation.program, compilation.options),
         compilation.versions,
         compilation.entry.name,
         {name: value for name, value in options.items() if name not in (*_OF_THE_READER, *_OF_THE_SOURCE)},
-        [schema.Pass(each.name, each.settings, each.group, each.patterns) for each in compilation.plan.listed],
+        msgspec.convert(compilation.plan.listed, list[schema.Pass], from_attributes=True),
         {stage.name: steps.stored(result) for stage, result in results.items()},
-        _device(compilation.target) if results[HLO].final else None,
+        schema.Device(**vars(compilation.target.device)) if has_a_device else None,
     )
-
-
-def _device(target: Target) -> schema.Device | None:
-    return None if target == targets.CPU else schema.Device(**vars(target.device))
 
 
 def opened(run: schema.Run, name: str, edition: str, given: Mapping[str, Any]) -> Compilation:

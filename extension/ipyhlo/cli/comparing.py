@@ -1,10 +1,11 @@
-"""`ipyhlo compare`."""
+"""`ipyhlo compare`, which says how two runs or two captures differ."""
 
 from __future__ import annotations
 
-import collections
 from pathlib import Path
 from typing import Any
+
+from more_itertools import map_reduce
 
 from ipyhlo import activity, api
 from ipyhlo.analysis import units
@@ -34,41 +35,34 @@ def _of_runs(a: Run, b: Run) -> Outcome:
     comparison = api.compare(a, b)
     differs = comparison.stage is not None
     failures = [records.failure(compilation_of(run).stage(HLO).failure) for run in (a, b)]
-    data = records.of(comparison, "summary", "stage", "signatures", "is_known") | {
-        "differs": differs,
-        "failures": failures,
-    }
+    data = records.of(comparison, "summary", "stage", "signatures", "is_known")
+    data |= {"differs": differs, "failures": failures}
     return Outcome(repr(comparison), data, 1 if differs or any(failures) or not comparison.is_known else 0)
 
 
 def _by_name(compiles: Compiles) -> dict[str, list[Compile]]:
-    named = collections.defaultdict(list)
-    for each in compiles:
-        if not each.is_eager:
-            named[each.name].append(each)
-    return named
+    return map_reduce((each for each in compiles if not each.is_eager), lambda each: each.name)
 
 
 def _of_captures(a: Compiles, b: Compiles, options: dict[str, Any]) -> Outcome:
     """The first compile of a name is set beside the other's first, and so on."""
     ours, theirs = _by_name(a), _by_name(b)
-    told, pairs, counts = [], [], {}
+    told, pairs, counts, unlike = [], [], {}, 0
     for name in ours | theirs:
-        if len(ours[name]) != len(theirs[name]):
-            counts[name] = [len(ours[name]), len(theirs[name])]
-            told.append(f"{name} compiles {units.times(counts[name][0])} in a and {units.times(counts[name][1])} in b.")
-        for x, y in zip(ours[name], theirs[name]):
+        in_a, in_b = ours.get(name, []), theirs.get(name, [])
+        if len(in_a) != len(in_b):
+            counts[name] = [len(in_a), len(in_b)]
+            told.append(f"{name} compiles {units.times(len(in_a))} in a and {units.times(len(in_b))} in b.")
+        for x, y in zip(in_a, in_b):
             with activity.prefixed(f"{name} [{x.number}]"):
                 outcome = _of_runs(opened(x, options), opened(y, options))
-            pairs.append((outcome, {"name": name, "numbers": [x.number, y.number]} | outcome.data))
+            pairs.append({"name": name, "numbers": [x.number, y.number]} | outcome.data)
             told.append(f"{name}, [{x.number}] in a and [{y.number}] in b: {outcome.data['summary']}")
-    unknown = sum(not outcome.data["is_known"] for outcome, _ in pairs)
-    unlike = sum(outcome.status for outcome, _ in pairs if outcome.data["is_known"])
+            unlike += outcome.status if outcome.data["is_known"] else 0
+    unknown = sum(not pair["is_known"] for pair in pairs)
     differs = bool(unlike or counts)
     verdict = "differ" if differs else "may differ" if unknown else "match"
     summary = f"The captures {verdict}. Of {units.counted(len(pairs), 'pair')} of compiles, {unlike:,} differ or fail"
     summary += f", and {unknown:,} cannot be told." if unknown else "."
     data = {"differs": differs, "is_known": differs or not unknown, "summary": summary, "counts": counts}
-    return Outcome(
-        "\n".join([*told, summary]), data | {"pairs": [each for _, each in pairs]}, int(differs or unknown > 0)
-    )
+    return Outcome("\n".join([*told, summary]), data | {"pairs": pairs}, int(differs or unknown > 0))

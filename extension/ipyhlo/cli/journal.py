@@ -1,4 +1,4 @@
-"""In the script's process: send each compile to the keeper. Until the script imports JAX, this imports little."""
+"""The journal runs in the script's process and sends each compile to the keeper. It imports little until JAX loads."""
 
 from __future__ import annotations
 
@@ -23,8 +23,10 @@ VARIABLE = "IPYHLO_RUN"  # the pipe, the keeper's process, and PYTHONPATH as it 
 def begin() -> None:
     """The script, and any Python that it starts, gets the environment that the user gave."""
     pipe, keeper, path = json.loads(os.environ.pop(VARIABLE))
-    del os.environ["PYTHONPATH"]
-    os.environ.update({} if path is None else {"PYTHONPATH": path})
+    if path is None:
+        del os.environ["PYTHONPATH"]
+    else:
+        os.environ["PYTHONPATH"] = path
     os.set_inheritable(pipe, False)
     journal = _Journal(pipe, keeper)
     os.register_at_fork(after_in_child=journal.leave)

@@ -1,4 +1,4 @@
-"""The process that stores what `ipyhlo run` captures, and prints the list once the script has ended, however it did."""
+"""The keeper is a process that stores what `ipyhlo run` captures, and prints the list however the script ends."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""`ipyhlo run`: this process becomes `python SCRIPT`, so that nothing stands between the script and its signals.
+"""`ipyhlo run`. This process execs `python SCRIPT`, so that nothing stands between the script and its signals.
 
-A sitecustomize has that Python send each compile to the keeper, a process of its own. The keeper stores them, and so
-does it even if the script is killed, or XLA aborts it.
+A sitecustomize has that Python send each compile to the keeper. The keeper is a separate process, so it stores them
+even if the script is killed, or XLA aborts it.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""`ipyhlo show`."""
+"""`ipyhlo show`, which gives a program's passes, findings and memory, as text or JSON."""
 
 from __future__ import annotations
 
@@ -43,9 +43,8 @@ def show(source: Path | bytes, options: dict[str, Any], output: Path | None) -> 
     shown = _of_a_run(opened(chosen, options), output)
     why = "which took longest" if chosen is slowest else f"the largest compile of {chosen.name}, which took longest"
     between = f"This is [{chosen.number}], {why}. module=NUMBER or module=NAME picks another."
-    return Outcome(
-        f"{found!r}\n\n{between}\n{shown.text}", listed | {"shown": chosen.number} | shown.data, shown.status
-    )
+    data = listed | {"shown": chosen.number} | shown.data
+    return Outcome(f"{found!r}\n\n{between}\n{shown.text}", data, shown.status)
 
 
 def _of_a_run(run: Run, output: Path | None) -> Outcome:
@@ -53,21 +52,12 @@ def _of_a_run(run: Run, output: Path | None) -> Outcome:
     for note in (compilation.provenance, *compilation.program.notes):
         compilation.leave_unsaid(note)
     result = compilation.stage(HLO)
-    stages = [stage for stage in compilation.stages if stage.has_passes]
-    passes = [
-        {"id": str(step.id)} | records.of(step, "stage", "name", "changed", "seconds")
-        for stage in stages
-        for step in run.steps(stage.name)
-    ]
+    steps = [step for stage in compilation.stages if stage.has_passes for step in run.steps(stage.name)]
+    passes = [{"id": str(step.id)} | records.of(step, "stage", "name", "changed", "seconds") for step in steps]
     data: dict[str, Any] = {"title": compilation.program.title, "versions": compilation.versions, "passes": passes}
-    data |= {
-        "is_stored": compilation.is_stored,
-        "notes": run.notes,
-        "modules": run.modules,
-        "failure": records.failure(run.failure),
-        "findings": None,
-        "memory": None,
-    }
+    data["is_stored"] = compilation.is_stored
+    data |= records.of(run, "notes", "modules", "failure")
+    data["findings"] = data["memory"] = None
     told = [display.front_end().of_all_passes(compilation)]
     if result.final:
         findings = run.findings
@@ -80,9 +70,8 @@ def _of_a_run(run: Run, output: Path | None) -> Outcome:
             told.append(f"Memory: {error}")
         else:
             buffers = [records.of(each, "bytes", "type", "role", "source") for each in memory.buffers[:_MOST_BUFFERS]]
-            data["memory"] = records.of(memory, "peak_bytes", "capacity_bytes", "limit_bytes", "fits", "summary") | {
-                "buffers": buffers
-            }
+            data["memory"] = records.of(memory, "peak_bytes", "capacity_bytes", "limit_bytes", "fits", "summary")
+            data["memory"]["buffers"] = buffers
             told.append(f"Memory: {memory!r}")
     if output:
         data["output"] = str(run.save(output))

@@ -1,4 +1,4 @@
-"""What a program has, and so which questions it can answer.
+"""Capability flags: what a program has, and so which questions it can answer.
 
 No code asks what kind a program is. A question names what it needs, and `refusal` words the answer if that is missing.
 """

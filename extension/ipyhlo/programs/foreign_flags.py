@@ -1,4 +1,4 @@
-"""XLA's flags that come from a file, and so from another process, and perhaps from someone else."""
+"""XLA flags read from a stored file. They are untrusted, so those that name a file or reach LLVM are dropped."""
 
 from __future__ import annotations
 
@@ -27,11 +27,12 @@ def is_portable(name: str) -> bool:
 
 def _parsed(text: str) -> dict[str, str]:
     """As compiler options, which XLA reads from text whatever their type, if a switch is spelt with a capital."""
-    flags = {match[1]: "true" if match[2] is None else match[2].strip("\"'") for match in _FLAG.finditer(text)}
-    spelt = {name: value.title() if value in ("true", "false") else value for name, value in flags.items()}
-    return {
-        name: value for name, value in spelt.items() if name not in _OF_A_PROCESS and not name.startswith("xla_dump")
-    }
+    flags = {}
+    for match in _FLAG.finditer(text):
+        name, value = match[1], "true" if match[2] is None else match[2].strip("\"'")
+        if name not in _OF_A_PROCESS and not name.startswith("xla_dump"):
+            flags[name] = value.title() if value in ("true", "false") else value
+    return flags
 
 
 def left_out(names: Iterable[str]) -> list[str]:
@@ -42,9 +43,8 @@ def left_out(names: Iterable[str]) -> list[str]:
 def applied(settings: Settings, xla_flags: str) -> tuple[Settings, list[str]]:
     """With the XLA_FLAGS that the program was lowered under, and what a reader should know of that."""
     theirs, ours = _parsed(xla_flags), _parsed(of_this_process())
-    wanted = {name: value for name, value in theirs.items() if ours.get(name) != value} | dict(
-        settings.compiler_options
-    )
+    wanted = {name: value for name, value in theirs.items() if ours.get(name) != value}
+    wanted.update(settings.compiler_options)
     notes = left_out(wanted)
     if extra := ours.keys() - theirs.keys() - wanted.keys():
         notes.append(f"A compile here has {', '.join(sorted(extra))} in XLA_FLAGS, which the stored one did not.")

@@ -1,4 +1,4 @@
-"""A program that outlives its function and its arrays: one that a capture saw, or that a file holds."""
+"""A KeptProgram is rebuilt from a capture's or a file's record, without its function or arrays. `record` makes one."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ class KeptProgram(Program):
         """Only one from a file has an `edition`."""
         self.record, self._jaxpr = run.program, jaxpr
         self._details = details = archive.decoded(run.program.details, schema.Details, run.program.name)
+        self.platform = details.platform
         has, kind = _ORIGINS[run.program.origin]
         super().__init__(
             run.program.name,
@@ -71,10 +72,6 @@ class KeptProgram(Program):
         if edition:
             self._settings, said = foreign_flags.applied(self._settings, run.program.xla_flags)
             self.notes += said
-
-    @property
-    def platform(self) -> str:
-        return self._details.platform
 
     @property
     def jaxpr(self) -> Snapshot | None:
@@ -122,7 +119,10 @@ class KeptProgram(Program):
 def record(program: Program, options: Options) -> schema.Program:
     if isinstance(program, KeptProgram):
         return program.record
-    lowering = _lowering(program, options)
+    try:
+        lowering = program.lowering(dataclasses.replace(options, donated_args="auto"))
+    except Exception:  # the stored stages say why
+        lowering = None
     details = details_of(lowering, program.parameters, program.outputs)
     if Has.MODULE not in program.has:
         details.platform = program.target(options).platform
@@ -137,13 +137,6 @@ def record(program: Program, options: Options) -> schema.Program:
 
 def passes_for(platform: str, registered: Sequence[HloPass]) -> list[str]:
     return [each.name for each in registered if each.is_for_cpu == (platform == "cpu")]
-
-
-def _lowering(program: Program, options: Options) -> Lowering | None:
-    try:
-        return program.lowering(dataclasses.replace(options, donated_args="auto"))
-    except Exception:  # the stored stages say why
-        return None
 
 
 def details_of(lowering: Lowering | None, parameters: Sequence[Value], outputs: Sequence[Value]) -> schema.Details:

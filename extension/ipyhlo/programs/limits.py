@@ -1,4 +1,4 @@
-"""Refuse what is too large, before the work that it would take."""
+"""Limits on a program's ops, bytes and devices. They are checked before the work that it would take."""
 
 from __future__ import annotations
 

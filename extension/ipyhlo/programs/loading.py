@@ -1,4 +1,4 @@
-"""Tell what the user gave to code_ir, and make a program of it."""
+"""Format detection for code_ir: it tells what the source is, and makes a Program of it."""
 
 from __future__ import annotations
 
@@ -40,12 +40,11 @@ _COMPRESSED: dict[bytes, tuple[str, Any]] = {
 }
 
 
-def load(source: object, options: Options) -> tuple[Program, dict[str, Any]]:
-    """The program, and the options that it asks for, as a reproducer does."""
+def load(source: object, options: Options) -> Program:
     source = path_of(source) or source
     for loader in LOADERS:
         if program := loader(source, options):
-            return program, {}
+            return program
     if isinstance(source, Path):
         return _from_path(source, options)
     if isinstance(source, bytes | bytearray):
@@ -69,7 +68,7 @@ def _is_path(text: str) -> bool:
     return bool(text) and "\n" not in text and (os.path.exists(text) or not re.search(r"[{}%]|^HloModule ", text))
 
 
-def _from_path(path: Path, options: Options) -> tuple[Program, dict[str, Any]]:
+def _from_path(path: Path, options: Options) -> Program:
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise FileNotFoundError(f"{str(path)!r} {problem}. Relative paths start at {os.getcwd()!r}.")
@@ -77,10 +76,10 @@ def _from_path(path: Path, options: Options) -> tuple[Program, dict[str, Any]]:
     return _from_bytes(path.name, path.read_bytes(), options)
 
 
-def _from_bytes(name: str, data: bytes, options: Options) -> tuple[Program, dict[str, Any]]:
+def _from_bytes(name: str, data: bytes, options: Options) -> Program:
     data = _unpacked(name, data, options)
     if data.startswith(BYTECODE):
-        return _from_bytecode(name, Blob.of(data), options), {}
+        return _from_bytecode(name, Blob.of(data), options)
     text = wrappings.decoded(data)
     if "\0" in text or text[:2_000].count("\ufffd") > 20:
         raise CompileError(
@@ -114,7 +113,7 @@ def _from_bytecode(name: str, data: Blob, first: Options) -> Program:
     return module.chosen_by_shapes("Bytecode", make, first)
 
 
-def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[str, Any]]:
+def _from_text(name: str, text: str, options: Options) -> Program:
     check_size(text, options)
     if not re.search(r"^[ \t]*+(?!//)\S", text, re.MULTILINE):
         raise CompileError(f"{name} is empty. {_EXPECTED}")
@@ -127,7 +126,7 @@ def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[st
         )
     whole = Text(name, text)
     if whole.pieces:
-        return whole.program(options), {}
+        return whole.program(options)
     if name == PASTED:
         raise CompileError(
             "This text is neither MLIR nor HLO, which begin with `module`, `func.func` or `HloModule`. "
@@ -136,7 +135,7 @@ def _from_text(name: str, text: str, options: Options) -> tuple[Program, dict[st
     raise CompileError(f"{name} is the wrong kind of file: it is neither MLIR nor HLO. {_EXPECTED}")
 
 
-def _reproduced(name: str, text: str, options: Options) -> tuple[Program, dict[str, Any]] | None:
+def _reproduced(name: str, text: str, options: Options) -> Program | None:
     """One may have been pasted into a Markdown page."""
     fenced = re.search(
         r"^[ \t]*(```+|~~~+)[^\n`]*(\n\s*+// ipyhlo repro.*?)(^[ \t]*\1|\Z)", text, re.MULTILINE | re.DOTALL
@@ -145,9 +144,9 @@ def _reproduced(name: str, text: str, options: Options) -> tuple[Program, dict[s
     if not (stored := reproducer.read(text)):
         return None
     program = module.verbatim(name, Blob.of(text), options, stored.settings)
-    program.stage = stored.stage  # it opens where it failed
+    program.stage, program.own_options = stored.stage, stored.options  # so that it fails as it did
     if stored.inputs:
         if list(map(len, stored.inputs)) != [p.bytes for p in program.parameters]:
             raise CompileError("The reproducer's inputs do not fit its module. Delete the line `// inputs:`.")
         program.take([np.frombuffer(b, p.dtype).reshape(p.shape) for b, p in zip(stored.inputs, program.parameters)])
-    return program, stored.options
+    return program

@@ -1,4 +1,4 @@
-"""A program to compile, whatever it came from."""
+"""Program, the base class of all that ipyhlo can open, and Lowering, its module for one platform."""
 
 from __future__ import annotations
 
@@ -80,6 +80,7 @@ class Program:
     xla_flags: Mapping[str, str] = field(default_factory=dict)  # of the compile that it comes from, where known
     is_from_hlo: bool = False  # so it may call what only another backend has
     chooser: Callable[[Options], Program] | None = None  # of the programs in its source
+    own_options: Mapping[str, Any] = field(default_factory=dict)  # that its file asks for, as a reproducer does
     _lowerings: dict[tuple[Target | None, bool], Lowering] = field(default_factory=dict)
 
     @property

@@ -1,4 +1,4 @@
-"""Find the custom call targets, partitioners and HLO passes that a compile needs, and pack them for a worker."""
+"""The custom call targets, partitioners and HLO passes that a compile needs, serialized for a worker."""
 
 from __future__ import annotations
 

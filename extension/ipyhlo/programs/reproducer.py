@@ -73,7 +73,8 @@ def write(
         "versions": versions(),
         "xla_flags": shown(os.environ.get("XLA_FLAGS", "")),
     }
-    fields |= {"inputs": [base64.b64encode(array.tobytes()).decode() for array in inputs]} if inputs else {}
+    if inputs:
+        fields["inputs"] = [base64.b64encode(array.tobytes()).decode() for array in inputs]
     header = "".join(f"// {name}: {json.dumps(value, default=plain)}\n" for name, value in fields.items())
     # The message holds times and thread ids, so it stays out of the name: the same failure is one file.
     # A private one has another, or opening it would write the paths back in.

@@ -1,4 +1,4 @@
-"""What XLA needs besides the module, and how reproducers and stored runs write it."""
+"""Settings are what XLA needs besides the module. Reproducers and stored runs hold them as JSON."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Write and read the container: a line, a length, and one zstd frame with a table of texts and then the texts."""
+"""The container of a stored file: a line, a length, and one zstd frame with a table of texts and then the texts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A call of a function, without its arrays or any other object of the user's. Stored runs hold these fields."""
+"""What jit's cache keys a call by, without its arrays or any other object of the user's. Stored runs hold these."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is to be stored, with a short path in every place that names a file."""
+"""Path redaction for stored files. Wherever a record names a file, the path is cut down to its package and name."""
 
 from __future__ import annotations
 
@@ -50,7 +50,6 @@ class Shortener:
     def _details(self, program: schema.Program) -> Blob:
         details = archive.decoded(program.details, schema.Details, program.name)
         details.constants = [replace(each, read_at=self._lines(each.read_at)) for each in details.constants]
-        details.hoisted = [replace(each, read_at=self._lines(each.read_at)) for each in details.hoisted]
         details.calling_lines = list(self._lines(details.calling_lines))
         details.notes = list(map(self.paths.in_prose, details.notes))
         if options := details.settings.get("compiler_options"):

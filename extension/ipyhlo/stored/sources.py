@@ -1,4 +1,4 @@
-"""The lines of Python that a stored file needs. Where it is opened, the same path may hold other code, or none."""
+"""Source excerpts for stored files. They are embedded, since the reader's machine may have other code at a path."""
 
 from __future__ import annotations
 

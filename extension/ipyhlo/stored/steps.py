@@ -1,8 +1,11 @@
-"""A stage's result, as it is stored and back."""
+"""Conversion between a StageResult and its stored record."""
 
 from __future__ import annotations
 
 import functools
+
+import msgspec
+from msgspec.structs import asdict
 
 from ipyhlo.errors import CompileError
 from ipyhlo.steps.node import Node
@@ -21,14 +24,11 @@ def stored(result: StageResult) -> schema.Stage:
             node.id, node.kind, text(node.before), text(node.after), node.seconds, *notes, node.children is not None
         )
 
-    failure = result.failure
     return schema.Stage(
         list(map(step, result.nodes)),
         text(result.initial) if result.initial else None,
         text(result.final) if result.final else None,
-        schema.Failure(failure.pass_name, failure.message, failure.stage, failure.site, failure.timed_out)
-        if failure
-        else None,
+        msgspec.convert(result.failure, schema.Failure | None, from_attributes=True),
         result.seconds,
         result.warnings,
         tuple(sorted(result.names)),
@@ -46,14 +46,11 @@ def restored(stage: schema.Stage) -> StageResult:
         sides, inside = (snapshot(step.before), snapshot(step.after)), _no_rewrites if step.has_rewrites else None
         return Node(step.id, step.kind, *sides, step.seconds, inside, step.pipeline, step.note, step.instruction)
 
-    failure = stage.failure
     return StageResult(
         snapshot(stage.initial) if stage.initial else None,
         tuple(map(node, stage.steps)),
         snapshot(stage.final) if stage.final else None,
-        Failure(failure.pass_name, failure.message, None, failure.stage, failure.timed_out, failure.site)
-        if failure
-        else None,
+        Failure(**asdict(stage.failure)) if stage.failure else None,
         stage.seconds,
         stage.warnings,
         names=frozenset(stage.names),

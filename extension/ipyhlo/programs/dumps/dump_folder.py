@@ -1,11 +1,11 @@
-"""A module of a folder that `--xla_dump_to` wrote, and what the folder lacks of it."""
+"""Read-only programs from a folder that `--xla_dump_to` wrote, with notes on the dumps that it lacks."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from ipyhlo import activity, targets
@@ -88,10 +88,9 @@ class Folder:
 
 def _array_bytes(module: Module) -> int:
     """Of its arguments and results."""
-    if not (file := module.input or module.result):
-        return 0
-    with contextlib.suppress(OSError), file.open(errors="replace") as text:
-        return hlo_types.size_in_bytes("".join(forms.signature(text.readline()) or ()))
+    if file := module.input or module.result:
+        with contextlib.suppress(OSError), file.open(errors="replace") as text:
+            return hlo_types.size_in_bytes("".join(forms.signature(text.readline()) or ()))
     return 0
 
 
@@ -100,6 +99,23 @@ def _stamp(file: Path) -> tuple[int, int] | None:
         return (status := file.stat()).st_size, status.st_mtime_ns
     except OSError:
         return None
+
+
+def _lost(numbered: list[Dump], whole: Container[Path]) -> set[int]:
+    """The numbers of the dumps that XLA wrote, and that are gone or damaged."""
+    kept = {dump.number for dump in numbered if not dump.before or dump.file in whole}
+    return set(range(min(numbered[-1].number + 1, dump_files.MOST_FILES))) - kept if numbered else set()
+
+
+def _memory_figures(buffers: Blob) -> Cost:
+    """As XLA's CompiledMemoryStats sums them."""
+    allocations = [each for each in buffer_assignment.parse(buffers.text) if not each.is_on_host]
+    return Cost(
+        argument_bytes=sum(each.bytes for each in allocations if each.kind == "argument"),
+        output_bytes=sum(each.bytes for each in allocations if each.is_returned),
+        temporary_bytes=sum(each.bytes for each in allocations if each.kind == "arena"),
+        aliased_bytes=sum(each.bytes for each in allocations if each.kind == "argument" and each.is_returned),
+    )
 
 
 class DumpedProgram(Program):
@@ -112,12 +128,15 @@ class DumpedProgram(Program):
         self.chooser, self.modules, self.module = folder.program, folder.labels, module.label
         limits.check_file_size(module.label, module.size, options)
         folder.unchanged(module)
-        self.dumps = [] if module.is_mixed else module.dumps
+        numbered = [] if module.is_mixed else module.numbered
+        dumps = [dump for dump in numbered if dump.before]
         self.texts: dict[Path, Blob] = {}  # those that are whole
         self.fragment: Blob | None = None  # the last that is not
-        for file in filter(None, (module.input, *(dump.file for dump in self.dumps), module.result)):
+        for file in filter(None, (module.input, *(dump.file for dump in dumps), module.result)):
             activity.report(f"Reading {file.name[:80]}")
             self._load(file, options)
+        self.dumps = [dump for dump in dumps if dump.file in self.texts]  # those that are whole
+        self.lost = _lost(numbered, self.texts)
         if self.texts:
             texts = list(self.texts.values())
             limits.check_devices(max(device_counts.in_hlo(text.abridged) for text in (texts[0], texts[-1])))
@@ -141,34 +160,33 @@ class DumpedProgram(Program):
     def given_steps(self) -> StageResult:
         module, steps = self.dumped, StepBuilder()
         texts = {file: Snapshot("hlo", text) for file, text in self.texts.items()}
-        dumps = [dump for dump in self.dumps if dump.file in texts]
         if texts and module.result != next(iter(texts)):
             steps.dump(next(iter(texts.values())), "", False, 0.0)
-            replay.steps_of(dumps, steps, texts.__getitem__, lambda _: 0.0, self._unaccounted(dumps))
+            replay.steps_of(self.dumps, steps, texts.__getitem__, lambda _: 0.0, self._unaccounted())
         if module.result is None or module.result not in texts:
             result = steps.result
             if not result.initial and self.fragment:
                 result = StageResult(Snapshot("hlo", self.fragment))
             failure = Failure("reading the dumps", self.why_unfinished, site="output")
             return result.ending_in(failure, PassId(XLA, "(the rest is missing)"))
+        final = texts[module.result]
         if not steps.initial:
-            result = StageResult(final=texts[module.result])
+            result = StageResult(final=final)
+        elif not self.dumps:
+            result = steps.finish(final, ALL_PASSES)
+        elif self.shows_every_change and self.dumps[-1] == module.dumps[-1]:
+            result = steps.finish(final)
         else:
-            is_seen_to_the_end = bool(dumps) and self.shows_every_change and dumps[-1] == self.dumps[-1]
-            last = "(executable)" if is_seen_to_the_end else NOT_DUMPED if dumps else ALL_PASSES
-            result = steps.finish(texts[module.result], last)
-        cost = (
-            replay.memory_figures(buffer_assignment.parse(self.buffers.text))
-            if self.buffers and self.buffers.size
-            else Cost()
-        )
-        return dataclasses.replace(result, buffers=self.buffers, cost=cost)
+            result = steps.finish(final, NOT_DUMPED)
+        if self.buffers and self.buffers.size:
+            result = dataclasses.replace(result, cost=_memory_figures(self.buffers))
+        return dataclasses.replace(result, buffers=self.buffers)
 
-    def _unaccounted(self, dumps: list[Dump]) -> set[Dump]:
+    def _unaccounted(self) -> set[Dump]:
         """Those before which a pass may have run and left no dump."""
-        found, lost = set(), self.lost
-        for earlier, dump in zip([None, *dumps], dumps):
-            has_gap = any(number in lost for number in range(earlier.number if earlier else 0, dump.number))
+        found = set()
+        for earlier, dump in zip([None, *self.dumps], self.dumps):
+            has_gap = any(number in self.lost for number in range(earlier.number if earlier else 0, dump.number))
             follows = earlier is not None and (earlier.pipeline, earlier.before) == (dump.pipeline, dump.after)
             is_the_start = earlier is None and self.dumped.input not in self.texts
             if has_gap or is_the_start or not (self.shows_every_change or follows):
@@ -179,16 +197,9 @@ class DumpedProgram(Program):
         return self.folder.unchanged(self.dumped)
 
     @property
-    def lost(self) -> set[int]:
-        """The numbers of the dumps that XLA wrote, and that are gone or damaged."""
-        numbered = [] if self.dumped.is_mixed else self.dumped.numbered
-        kept = {dump.number for dump in numbered if not dump.before or dump.file in self.texts}
-        return set(range(min(numbered[-1].number + 1, dump_files.MOST_FILES))) - kept if numbered else set()
-
-    @property
     def why_unfinished(self) -> str:
         """Why it has no final HLO, or ""."""
-        result, dumps = self.dumped.result, [dump for dump in self.dumps if dump.file in self.texts]
+        result, dumps = self.dumped.result, self.dumps
         if result in self.texts:
             return ""
         reached = f"that after {dumps[-1].after}, in {dumps[-1].pipeline}" if dumps else "XLA's input"
@@ -242,7 +253,9 @@ class DumpedProgram(Program):
             yield self.why_unfinished
             return
         if lost := sorted(self.lost):
-            listed = ", ".join(f"{number:04}" for number in lost[:8]) + ", and more" * (len(lost) > 8)
+            listed = ", ".join(f"{number:04}" for number in lost[:8])
+            if len(lost) > 8:
+                listed += ", and more"
             yield f"These dumps are missing or truncated: {listed}. Any change there is under {NOT_DUMPED}."
         if module.input not in self.texts:
             yield "XLA's input, *before_optimizations.txt, is missing or truncated. The first whole dump stands in."

@@ -1,31 +1,15 @@
-"""Read what XLA did from the names of its dumps, where there is no log."""
+"""Replay of XLA's passes from the names of its dump files, for when there is no log."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from ipyhlo.ir.hlo import buffer_assignment
 from ipyhlo.programs.dumps.dump_files import END, START, Dump, Module
 from ipyhlo.programs.dumps.step_builder import StepBuilder
-from ipyhlo.steps.result import Cost
 from ipyhlo.steps.snapshot import Snapshot
 
 NOT_DUMPED, ALL_PASSES = "(passes not dumped)", "(all passes)"
-
-
-def memory_figures(allocations: list[buffer_assignment.Allocation]) -> Cost:
-    """As XLA's CompiledMemoryStats sums them."""
-
-    def total(counts: Callable[[buffer_assignment.Allocation], bool]) -> int:
-        return sum(each.bytes for each in allocations if counts(each) and not each.is_on_host)
-
-    return Cost(
-        argument_bytes=total(lambda each: each.kind == "argument"),
-        output_bytes=total(lambda each: each.is_returned),
-        temporary_bytes=total(lambda each: each.kind == "arena"),
-        aliased_bytes=total(lambda each: each.kind == "argument" and each.is_returned),
-    )
 
 
 def of_a_compile(module: Module, steps: StepBuilder, snapshot: Callable[[bytes], Snapshot]) -> str | None:

@@ -1,4 +1,4 @@
-"""Make steps of what XLA did. Its log and its dump folders are both read into the same few events."""
+"""StepBuilder turns XLA's pass events into steps. The events come from its log, or from the names of its dumps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A jax.export.Exported."""
+"""Programs from a jax.export.Exported. Example shapes refine a shape-polymorphic one."""
 
 from __future__ import annotations
 
@@ -27,14 +27,15 @@ def load(exported: Any, first: Options) -> Program | None:
     return module.chosen_by_shapes("An Exported", make, first) if isinstance(exported, jax.export.Exported) else None
 
 
-def _is_symbolic(aval: Any) -> bool:
-    return not all(isinstance(size, int) for size in aval.shape)
+def _sizes(aval: Any) -> tuple[int, ...]:
+    """With -1 for each that is symbolic."""
+    return tuple(size if isinstance(size, int) else -1 for size in aval.shape)
 
 
 def _called(exported: Any, shapes: tuple[tuple[int, ...], ...]) -> Program:
     """As jit would, which checks the sizes against the export's constraints."""
     avals = exported.in_avals
-    symbolic = [at for at, aval in enumerate(avals) if _is_symbolic(aval)]
+    symbolic = [at for at, aval in enumerate(avals) if -1 in _sizes(aval)]
     if len(shapes) not in (len(symbolic), len(avals)):
         wanted = ", ".join(avals[at].str_short() for at in symbolic[:10])
         raise OptionError(
@@ -60,11 +61,8 @@ class _Exported(SuppliedProgram):
         found = module.read(exported.fun_name, Blob.of(exported.mlir_module_serialized), options)
         super().__init__(exported.fun_name, found, options)
         self._exported, self._inputs = exported, self.parameters
-        shapes = ([size if isinstance(size, int) else -1 for size in aval.shape] for aval in exported.in_avals)
-        self.parameters = tuple(
-            Value(f"arg{at}", tuple(shape), aval.dtype)
-            for at, (shape, aval) in enumerate(zip(shapes, exported.in_avals))
-        )
+        avals = enumerate(exported.in_avals)
+        self.parameters = tuple(Value(f"arg{at}", _sizes(aval), aval.dtype) for at, aval in avals)
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         lowering = super()._lower(platform, donate, options)

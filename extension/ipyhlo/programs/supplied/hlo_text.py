@@ -1,4 +1,4 @@
-"""HLO text: compiled if it is an input of XLA, and shown as it is if XLA has already had it or cannot take it."""
+"""Programs from HLO text. Unoptimized HLO is compiled; optimized or unconvertible HLO is shown as it is."""
 
 from __future__ import annotations
 
@@ -97,21 +97,19 @@ class HloText:
             return self.compiled(options)
         except _Unconvertible as error:
             if asked:
-                raise CompileError(
-                    f"{error} So {asked[0]} cannot apply. Without it, the text opens as it is."
-                ) from None
+                said = f"{error} So {asked[0]} cannot apply. Without it, the text opens as it is."
+                raise CompileError(said) from None
             return self._as_it_is(f"cannot be compiled here: {error.reason}")
 
     def compiled(self, options: Options) -> SuppliedProgram:
-        program = SuppliedProgram(
-            self._name, module.read(self._name, self._converted(options.limits), options), options
-        )
+        found = module.read(self._name, self._converted(options.limits), options)
+        program = SuppliedProgram(self._name, found, options)
         program.stage, program.is_from_hlo = XLA, True
         inputs, outputs = forms.propagates_to(self._printed, "parameters"), forms.propagates_to(self._printed, "output")
         if inputs and len(inputs) in (1, len(program.parameters)):
-            program.defaults = dataclasses.replace(program.defaults, propagate_to_inputs=inputs)
+            program.settings = dataclasses.replace(program.settings, propagate_to_inputs=inputs)
         if outputs and len(outputs) in (1, len(program.outputs)):
-            program.defaults = dataclasses.replace(program.defaults, propagate_to_outputs=outputs)
+            program.settings = dataclasses.replace(program.settings, propagate_to_outputs=outputs)
         if self._finished:
             program.notes.append(
                 f"It {self._finished}. Its fusions were opened, and it was compiled again here, so these are not the "
@@ -132,7 +130,8 @@ class HloText:
             raise _Unconvertible(self._name, f"XLA's parser says: {self._refusal}")
         if (elided := forms.elided_bytes(self._printed) or 0) > handover.MOST_MADE_UP_BYTES:
             raise _Unconvertible(self._name, f"its elided constants take {elided:,} bytes, too many to make up.")
-        if self._is_partitioned:
+        partitions = forms.count(self.plain.abridged, "num_partitions") or 1
+        if self._finished and (partitions > 1 or forms.is_partitioned(self._printed)):
             raise _Unconvertible(self._name, "it is already partitioned, so it is one device's share.")
         text = own_lines.in_hlo(self._printed, self._given.text, self._file)
         try:
@@ -145,14 +144,8 @@ class HloText:
             if error.timed_out:
                 raise CompileError(f"Cannot read {self._name}: {error}") from None
             said = str(error).strip().partition("\n")[0][:400].rstrip(".")
-            raise _Unconvertible(
-                self._name, f"jaxlib compiles only StableHLO, and the conversion fails ({said})."
-            ) from None
-
-    @property
-    def _is_partitioned(self) -> bool:
-        partitions = forms.count(self.plain.abridged, "num_partitions") or 1
-        return bool(self._finished) and (partitions > 1 or forms.is_partitioned(self._printed))
+            reason = f"jaxlib compiles only StableHLO, and the conversion fails ({said})."
+            raise _Unconvertible(self._name, reason) from None
 
     def _with_its_devices(self, text: str) -> str:
         """An older XLA did not print how many there are, and a collective that lists no groups spans them all."""

@@ -1,4 +1,4 @@
-"""A program that is a module of MLIR, and nothing more."""
+"""A SuppliedProgram is an MLIR module with no Python function behind it."""
 
 from __future__ import annotations
 
@@ -72,8 +72,9 @@ class SuppliedProgram(Program):
         """`settings` are those of a reproducer, or of the program that it was made from."""
         limits.check_ops(found.ops, options)
         limits.check_devices((found.partitions or 1) * found.replicas)
-        self._read, self._settings = found, settings
-        self.defaults = Settings(found.partitions or 1, found.replicas)
+        self._read = found
+        self.settings = settings or Settings(found.partitions or 1, found.replicas)
+        self._names_its_devices = bool(settings or found.partitions or found.replicas > 1)
         parameters = tuple(
             Value(f"arg{at}", *type_, donated=at in found.donated) for at, type_ in enumerate(found.inputs)
         )
@@ -95,7 +96,7 @@ class SuppliedProgram(Program):
 
     def lowering(self, options: Options) -> Lowering:
         lowering = super().lowering(options)
-        if self._settings or self._read.partitions or self._read.replicas > 1 or not options.devices:
+        if self._names_its_devices or not options.devices:
             return lowering
         settings = dataclasses.replace(lowering.settings, partitions=options.devices, replicas=1)
         return dataclasses.replace(lowering, settings=settings)
@@ -121,8 +122,8 @@ class SuppliedProgram(Program):
         unrunnable = self._read.unrunnable
         if self._lacks_sizes:
             unrunnable = f"it takes an array of unknown size. {GIVE_SHAPES}"
-        settings = self._settings or self.defaults
-        lowering = Lowering(self._read.module, platform or default_platform(), settings, self.parameters, unrunnable)
+        platform = platform or default_platform()
+        lowering = Lowering(self._read.module, platform, self.settings, self.parameters, unrunnable)
         return lowering if donate else undonated(lowering, options)
 
 

@@ -1,4 +1,4 @@
-"""IR that names no line of Python has the lines of its own text for sources."""
+"""Source locations for IR that names no line of Python. Each op points at its own line in the supplied text."""
 
 from __future__ import annotations
 

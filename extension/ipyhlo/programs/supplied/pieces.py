@@ -1,6 +1,6 @@
-"""Find the programs in a text: its modules, and the functions that can stand for a main.
+"""An island parser, which finds the programs in a text: its modules, and the functions that can stand for a main.
 
-This only counts brackets, and leaves the reading to the compilers. Every line keeps its number.
+It only counts brackets, and leaves the real parsing to the compilers. Every line keeps its number.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from ipyhlo.ir.traversal import breadth_first
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _NOT_CODE = re.compile(rf"{_STRING}|//.*|/\*.*?(?:\*/|$)")
@@ -59,8 +61,10 @@ _BARE: tuple[Kind, ...] = ("instruction", "value")
 _Spans = tuple[tuple[int, int], ...]  # of lines
 
 
-@dataclass
+@dataclass(eq=False)
 class _Item:
+    """A top-level construct, or a line of prose."""
+
     kind: Kind
     name: str
     start: int
@@ -135,9 +139,8 @@ class Found:
         self.prose = [(item.start, item.end) for item in items if item.kind == "prose"]
         self.pieces = [piece for module, aliases in self._modules(items) for piece in self._pieces(module, aliases)]
         if not all(piece.is_bare for piece in self.pieces):  # then those are quotations
-            self.prose = sorted(
-                [*self.prose, *(span for piece in self.pieces if piece.is_bare for span in piece.spans)]
-            )
+            quoted = [span for piece in self.pieces if piece.is_bare for span in piece.spans]
+            self.prose = sorted(self.prose + quoted)
             self.pieces = [piece for piece in self.pieces if not piece.is_bare]
 
     def _items(self, first: int, last: int) -> Iterator[_Item]:
@@ -186,15 +189,15 @@ class Found:
         """Each with the aliases that were defined up to its end."""
         module, aliases, is_after_prose = _Module(""), dict[str, _Item](), False
         has_several = sum(item.kind == "module" for item in items) > 1
-        for item in [*items, _Item("end", "", 0, 0)]:
+        last = _Item("end", "", 0, 0)
+        for item in [*items, last]:
             if item.kind == "prose":
                 is_after_prose = True
                 continue
             if item.kind == "end" or not module.takes(item, is_after_prose):
-                if module.kinds - {"alias", "resources", "table", "header"}:
+                is_a_last_header = "header" in module.kinds and item is last  # kept, so that XLA says what it lacks
+                if is_a_last_header or module.kinds - {"alias", "resources", "table", "header"}:
                     yield module, aliases
-                elif "header" in module.kinds and item.kind == "end" and not item.end:
-                    yield module, aliases  # so that XLA says what it lacks
                 module = _Module(item.name if item.kind == "end" else "")
             if item.kind != "end":
                 module.add(item)
@@ -202,9 +205,8 @@ class Found:
                     aliases[item.name] = item
                 if has_several and (item.kind == "module" or module.awaited):
                     used = {name for name in self._references([item]) if name.startswith("#loc")}
-                    module.awaited = {
-                        name for name in used | (module.awaited or set()) if ("alias", name) not in module.names
-                    }
+                    used.update(module.awaited or ())
+                    module.awaited = {name for name in used if ("alias", name) not in module.names}
             is_after_prose = False
 
     def _pieces(self, module: _Module, aliases: dict[str, _Item]) -> Iterator[Piece]:
@@ -232,7 +234,7 @@ class Found:
         spans = _spans(items)
 
         def others(name: str) -> _Spans:
-            needed = _reached({name, *shared}, uses)
+            needed = set(breadth_first({name, *shared}, lambda symbol: uses.get(symbol, ())))
             return _spans(item for other, item in functions.items() if other not in needed)
 
         for name in entries:
@@ -247,7 +249,9 @@ class Found:
             return ["main"]
         callers = Counter(name for item in inside for name in self._references([item]) - {item.name})
         roots = [name for name in public or defined if not callers[name] and name != "main"]
-        return ["main"] * ("main" in functions) + roots or (public or defined)[:1]
+        if "main" in functions:
+            return ["main", *roots]
+        return roots or (public or defined)[:1]
 
     def _references(self, items: Iterable[_Item]) -> set[str]:
         lines = (line for item in items for line in self.lines[item.start : item.end])
@@ -255,12 +259,11 @@ class Found:
 
     def _needed(self, items: list[_Item], aliases: dict[str, _Item]) -> list[_Item]:
         """With the aliases that it shares with an earlier module."""
-        found, waiting = {item.start: item for item in items}, list(items)
-        while waiting:
-            fresh = [aliases[name] for name in self._references([waiting.pop()]) if name in aliases]
-            waiting += [item for item in fresh if item.start not in found]
-            found |= {item.start: item for item in fresh}
-        return [found[start] for start in sorted(found)]
+
+        def used_by(item: _Item) -> list[_Item]:
+            return [aliases[name] for name in self._references([item]) if name in aliases]
+
+        return sorted(breadth_first(items, used_by), key=lambda item: item.start)
 
 
 def _code(line: str) -> str:
@@ -269,12 +272,3 @@ def _code(line: str) -> str:
 
 def _spans(items: Iterable[_Item]) -> _Spans:
     return tuple((item.start, item.end) for item in items)
-
-
-def _reached(starts: set[str], uses: dict[str, set[str]]) -> set[str]:
-    reached, waiting = set(starts), list(starts)
-    while waiting:
-        fresh = uses.get(waiting.pop(), set()) - reached
-        reached |= fresh
-        waiting += fresh
-    return reached

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ipyhlo.errors import CompileError, OptionError, did_you_mean
 from ipyhlo.options.table import TABLE, Options, effect_of
@@ -54,15 +54,12 @@ class Text:
         if wanted.isdecimal() and int(wanted) < len(self.pieces):
             return int(wanted)
         spelt = wanted.lstrip("@%")
-        for is_same in (
-            spelt.__eq__,
-            lambda name: name.lower().removeprefix("jit_") == spelt.lower().removeprefix("jit_"),
-        ):
-            alike = [at for at, piece in enumerate(self.pieces) if is_same(piece.name)]
-            if len(alike) > 1:
-                raise OptionError(f"{len(alike)} modules are called {spelt}. Pick one by its number: {_listed(alike)}.")
-            if alike:
-                return alike[0]
+        alike = [at for at, piece in enumerate(self.pieces) if piece.name == spelt]
+        alike = alike or [at for at, piece in enumerate(self.pieces) if _loosely(piece.name) == _loosely(spelt)]
+        if len(alike) > 1:
+            raise OptionError(f"{len(alike)} modules are called {spelt}. Pick one by its number: {_listed(alike)}.")
+        if alike:
+            return alike[0]
         hint = "" if wanted.isdecimal() else did_you_mean(spelt, (piece.name for piece in self.pieces))
         raise OptionError(f"There is no module {wanted!r} in {self._name}.{hint} It has {_listed(self._labels)}.")
 
@@ -75,8 +72,8 @@ class Text:
                 raise CompileError(f"{error}\nThat is module {self._labels[at]}. {self._others(at)}") from None
             raise
         program.chooser, program.module = self.program, self._labels[at]
-        program.modules = self._labels if has_others else ()
         if has_others:
+            program.modules = self._labels
             program.name = piece.name if self._name == module.PASTED else f"{self._name}: {piece.name}"
         program.notes[:0] = [*self._notes, *self._of_the_choice(at, options)]
         return program
@@ -111,7 +108,11 @@ class Text:
         return f"module= picks another: {_listed([*self._labels[:at], *self._labels[at + 1 :]])}."
 
 
-def _listed(names: list[int] | list[str] | tuple[str, ...]) -> str:
+def _loosely(name: str) -> str:
+    return name.lower().removeprefix("jit_")
+
+
+def _listed(names: Sequence[object]) -> str:
     more = f", and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
     return ", ".join(map(str, names[:_MOST_LISTED])) + more
 

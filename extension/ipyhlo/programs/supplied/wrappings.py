@@ -1,4 +1,4 @@
-"""Take IR out of what it was pasted with: a log's prefixes, a terminal's colours, JSON, or a REPL's quotes.
+"""Cleaning of pasted IR. It removes a log's prefixes, a terminal's colours, JSON, and a REPL's quotes.
 
 Every line keeps its number, so that an error points at the user's own text. Only a quoted module gains lines.
 """
@@ -28,9 +28,8 @@ _SURE = (
     r"|ENTRY %?[\w.-]++ [({]"
 )
 _PREFIXED = re.compile(rf"""^([^\n]{{0,300}}?)(?<![\w.#])(?:{_SURE})""", re.MULTILINE)
-_IS_NO_PREFIX = re.compile(
-    r"(?<!:)//|CHECK|%\S+ = |^ */?\*|\{\s*$|\}\s*$|^\s*$"
-)  # a comment, or more IR on the same line
+# A comment, or more IR on the same line.
+_IS_NO_PREFIX = re.compile(r"(?<!:)//|CHECK|%\S+ = |^ */?\*|\{\s*$|\}\s*$|^\s*$")
 _LOG_LINE = re.compile(r"\W{0,3}(?:[A-Z]+[: ]?)?[\d/-]*[ T]?\d\d:\d\d:\d\d")
 _JSON = re.compile(r'^[ \t]*+(?:\[\s*+)?\{\s*+"', re.MULTILINE)
 _MOST_PREFIXES = 8
@@ -54,7 +53,8 @@ def removed(text: str) -> tuple[str, list[str]]:
         if prefix is None:
             break
         text, count = _like(prefix).subn("", text)
-        notes.append(f"A prefix like {prefix.strip()[:60]!r} was taken off {count:,} line{'s' * (count > 1)}.")
+        noun = "lines" if count > 1 else "line"
+        notes.append(f"A prefix like {prefix.strip()[:60]!r} was taken off {count:,} {noun}.")
     if notes:
         lines = text.split("\n")
         if others := {at for at, line in enumerate(lines) if _LOG_LINE.match(line)}:
@@ -77,7 +77,7 @@ def _out_of_json(text: str) -> tuple[str, list[str]]:
 
 
 def _strings(text: str) -> list[tuple[str, str]]:
-    """Each with the key that it stands under. None if the text is not JSON."""
+    """Its strings, each with the key that it stands under. There are none if the text is not JSON."""
 
     def within(key: str, value: object) -> Iterator[tuple[str, str]]:
         if isinstance(value, str):
