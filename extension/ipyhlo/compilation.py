@@ -59,7 +59,7 @@ class Compilation:
         self._said: set[str] = set()
 
     def with_options(self, options: Options) -> Compilation:
-        """It has the user's passes as this one has them."""
+        """The same program and the same user passes, under other options."""
         return Compilation(self.program, options, self.entry, self.user_passes)
 
     @property
@@ -90,7 +90,7 @@ class Compilation:
 
     @property
     def versions(self) -> dict[str, str]:
-        """Of what compiled the steps."""
+        """The versions of the packages that compiled the steps."""
         return versions()
 
     @property
@@ -109,7 +109,7 @@ class Compilation:
 
     @property
     def failure(self) -> Failure | None:
-        """Among the stages computed so far."""
+        """The first failure among the stages computed so far."""
         return next((done.failure for stage in self.stages if (done := self.computed(stage)) and done.failure), None)
 
     def open(self) -> None:
@@ -123,7 +123,7 @@ class Compilation:
         return self._tasks.finished(stage)
 
     def holds(self, stage: Stage) -> bool:
-        """Whether it would take no compile."""
+        """Whether the stage's result is at hand, with no compile."""
         return self.computed(stage) is not None
 
     def stage(self, stage: Stage, or_draft: bool = False) -> StageResult:
@@ -142,7 +142,7 @@ class Compilation:
         return result.final
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """For an analysis that is too costly to repeat."""
+        """Memoize an analysis that is too costly to repeat."""
         return self._tasks.result(key, work)
 
     def finished(self, key: Hashable) -> Any:
@@ -153,7 +153,7 @@ class Compilation:
         return Step(node, self.options.debug)
 
     def leave_unsaid(self, note: str) -> None:
-        """For a caller that shows it in its own way."""
+        """Keep a note off stderr, for a caller that shows it in its own way."""
         self._said.add(note)
 
     def _compute(self, stage: Stage) -> StageResult:

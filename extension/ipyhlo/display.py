@@ -31,7 +31,7 @@ def front_end() -> FrontEnd:
 
 
 def kept_widget(owner: object, make: Callable[[], Any]) -> Any:
-    """The same one each time, until it is closed."""
+    """The owner's widget. It is made once, and again only after it is closed."""
     kept = vars(owner).get("_widget")
     if kept is None or kept.comm is None:
         kept = vars(owner)["_widget"] = make()
@@ -39,7 +39,7 @@ def kept_widget(owner: object, make: Callable[[], Any]) -> Any:
 
 
 def is_plain_prompt() -> bool:
-    """Python's own, which can show a value only by its repr."""
+    """Whether this is Python's own prompt, which can show a value only by its repr."""
     return hasattr(sys, "ps1") and not hasattr(builtins, "__IPYTHON__")
 
 

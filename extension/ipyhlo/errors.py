@@ -32,7 +32,7 @@ class CompileError(_Printable, RuntimeError):
 
 
 class TimedOut(CompileError):
-    """It might have, given more time."""
+    """The compiler or the program ran past its time limit."""
 
 
 class Cancelled(KeyboardInterrupt):

@@ -64,7 +64,7 @@ def arrays(
 
 
 def inputs(compilation: Compilation, given: Mapping[Value, Any] | None = None) -> list[np.ndarray]:
-    """Copies of those arrays, on the host."""
+    """Host copies of the arrays that the compiled program takes."""
     found = arrays(compilation, given)
     return list(map(Value.on_host, compilation.lowering.inputs, found))
 

@@ -34,7 +34,7 @@ _WORDS = {
 
 
 def refusal(question: str, lacking: Has, name: str, kind: str) -> str:
-    """Or "" if nothing is lacking."""
+    """Why the question cannot be answered, or "" if nothing is lacking."""
     for each, (what, cure) in _WORDS.items():
         if each in lacking:
             return f"{question} needs {what}, which {name} lacks: it is {kind}. {cure}"

@@ -136,7 +136,7 @@ def _from_text(name: str, text: str, options: Options) -> Program:
 
 
 def _reproduced(name: str, text: str, options: Options) -> Program | None:
-    """One may have been pasted into a Markdown page."""
+    """The program of a reproducer, which may have been pasted into a Markdown page. None for any other text."""
     fenced = re.search(
         r"^[ \t]*(```+|~~~+)[^\n`]*(\n\s*+// ipyhlo repro.*?)(^[ \t]*\1|\Z)", text, re.MULTILINE | re.DOTALL
     )

@@ -72,7 +72,7 @@ def _pass(found: HloPass) -> tuple[str, int, bytes] | str:
 
 
 def _target(name: str, platform: str, handler: Any, is_batched: bool) -> CallTarget | str | None:
-    """Or why a worker cannot have it, or None if every worker has it already."""
+    """Where a worker finds the handler, or why it cannot load it. None if every worker has it already."""
     phases = handler if isinstance(handler, dict) else {"": handler}
     addresses = {phase: _address(capsule) for phase, capsule in phases.items()}
     code = memory_map()

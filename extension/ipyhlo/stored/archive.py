@@ -37,7 +37,7 @@ class Damaged(CompileError):
 
 
 def is_stored(source: Path | bytes) -> bool:
-    """By its name or by its first bytes."""
+    """Whether it is a stored file, by its name or by its first bytes."""
     return source.startswith(_MAGIC) if isinstance(source, bytes) else source.is_file() and files.STORED.holds(source)
 
 

@@ -5,53 +5,57 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.source_files import ShortPaths
 from ipyhlo.steps.blob import Blob
 from ipyhlo.stored import archive, schema
 
+R = TypeVar("R", bound=msgspec.Struct)
+
+
+def _mapped(record: R, **functions: Callable[[Any], Any]) -> R:
+    """A copy in which each named field has gone through its function, unless it is None."""
+    values = {name: getattr(record, name) for name in functions}
+    changed = {name: functions[name](value) for name, value in values.items() if value is not None}
+    return msgspec.structs.replace(record, **changed)
+
+
+def _on_blobs(rewrite: Callable[[str], str]) -> Callable[[Blob], Blob]:
+    return functools.cache(lambda blob: blob.rewritten(rewrite))  # most steps share their texts
+
 
 class Shortener:
     def __init__(self) -> None:
         self.paths = ShortPaths()
-        self._rewritten = functools.cache(Blob.rewritten)  # most steps share their texts
-        self._snapshot = functools.cache(self._new_snapshot)
+        self._prose = self.paths.in_prose
+        self._ir, self._jaxpr = _on_blobs(self.paths.in_ir), _on_blobs(self.paths.in_jaxpr)
+        self._stacks, self._buffers = _on_blobs(self._in_stacks), _on_blobs(self._prose)
+        self._functions: dict[str, str] = {}
 
     def capture(self, capture: schema.Capture) -> schema.Capture:
-        functions: dict[str, str] = {}  # a key holds paths, and only has to tell one function from another
-        compiles = [
-            replace(
-                each,
-                function=functions.setdefault(each.function, str(len(functions))),
-                stack=self._lines(each.stack),
-                run=self.run(each.run) if each.run else None,
-                failure=self.paths.in_prose(each.failure),
-                why_no_run=self.paths.in_prose(each.why_no_run),
-            )
-            for each in capture.compiles
-        ]
-        return replace(capture, compiles=compiles)
+        return msgspec.structs.replace(capture, compiles=list(map(self._compile, capture.compiles)))
+
+    def _compile(self, record: schema.Compile) -> schema.Compile:
+        record = _mapped(record, stack=self._lines, run=self.run, failure=self._prose, why_no_run=self._prose)
+        # A function's key holds paths, and only has to tell one function from another.
+        record.function = self._functions.setdefault(record.function, str(len(self._functions)))
+        return record
 
     def run(self, run: schema.Run) -> schema.Run:
-        program = replace(
-            run.program,
-            details=self._details(run.program),
-            module=self._text(run.program.module, self.paths.in_ir),
-            xla_flags=self.paths.in_prose(run.program.xla_flags),
-        )
+        details = functools.partial(self._details, run.program.name)
+        program = _mapped(run.program, details=details, module=self._ir, xla_flags=self._prose)
         stages = {name: self._stage(stage) for name, stage in run.stages.items()}
-        return replace(run, program=program, stages=stages, options=self._in_flags(run.options.items()))
+        return msgspec.structs.replace(run, program=program, stages=stages, options=self._in_flags(run.options.items()))
 
-    def _details(self, program: schema.Program) -> Blob:
-        details = archive.decoded(program.details, schema.Details, program.name)
-        details.constants = [replace(each, read_at=self._lines(each.read_at)) for each in details.constants]
+    def _details(self, name: str, text: Blob) -> Blob:
+        details = archive.decoded(text, schema.Details, name)
+        details.constants = [_mapped(each, read_at=self._lines) for each in details.constants]
         details.calling_lines = list(self._lines(details.calling_lines))
-        details.notes = list(map(self.paths.in_prose, details.notes))
+        details.notes = list(map(self._prose, details.notes))
         if options := details.settings.get("compiler_options"):
             details.settings["compiler_options"] = list(self._in_flags(options).items())
         if details.call:
@@ -61,29 +65,21 @@ class Shortener:
     def _in_flags(self, flags: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         """A flag that names a file is left out when the run is opened, so its path is of no use."""
         return {
-            name: self.paths.in_prose(value) if name.startswith(("xla_", "compiler_")) and type(value) is str else value
+            name: self._prose(value) if name.startswith(("xla_", "compiler_")) and type(value) is str else value
             for name, value in flags
         }
 
     def _stage(self, stage: schema.Stage) -> schema.Stage:
-        steps = [
-            replace(each, before=self._snapshot(each.before), after=self._snapshot(each.after)) for each in stage.steps
-        ]
-        failure = stage.failure
-        return replace(
-            stage,
-            steps=steps,
-            initial=self._snapshot(stage.initial) if stage.initial else None,
-            final=self._snapshot(stage.final) if stage.final else None,
-            failure=replace(failure, message=self.paths.in_prose(failure.message)) if failure else None,
-            warnings=tuple((self.paths.in_prose(warning), step) for warning, step in stage.warnings),
-            buffers=self._text(stage.buffers, self.paths.in_prose),
-        )
+        steps = [_mapped(step, before=self._snapshot, after=self._snapshot) for step in stage.steps]
+        stage = _mapped(stage, initial=self._snapshot, final=self._snapshot, buffers=self._buffers)
+        stage.steps = steps
+        stage.failure = _mapped(stage.failure, message=self._prose) if stage.failure else None
+        stage.warnings = tuple((self._prose(warning), step) for warning, step in stage.warnings)
+        return stage
 
-    def _new_snapshot(self, old: schema.Snapshot) -> schema.Snapshot:
-        rewrite = self.paths.in_jaxpr if old.language == "jaxpr" else self.paths.in_ir
-        text, located = self._rewritten(old.text, rewrite), self._text(old.located, rewrite)
-        return schema.Snapshot(old.language, text, located, self._text(old.stacks, self._in_stacks))
+    def _snapshot(self, snapshot: schema.Snapshot) -> schema.Snapshot:
+        rewrite = self._jaxpr if snapshot.language == "jaxpr" else self._ir
+        return _mapped(snapshot, text=rewrite, located=rewrite, stacks=self._stacks)
 
     def _in_stacks(self, text: str) -> str:
         sources, numbers = msgspec.json.decode(text, type=tuple[list[Source | None], list[int]])
@@ -91,9 +87,6 @@ class Shortener:
 
     def _source(self, old: Source) -> Source:
         return dataclasses.replace(old, file=self.paths.of(old.file), callers=tuple(map(self._source, old.callers)))
-
-    def _text(self, text: Blob | None, rewrite: Callable[[str], str]) -> Blob | None:
-        return self._rewritten(text, rewrite) if text else None
 
     def _lines(self, lines: Iterable[schema.Line]) -> tuple[schema.Line, ...]:
         return tuple((self.paths.of(file), line) for file, line in lines)

@@ -18,7 +18,7 @@ from ipyhlo.stored.shortening import Shortener
 def contents(
     run: schema.Run | None = None, capture: schema.Capture | None = None, edition: str = ""
 ) -> schema.Contents:
-    """With the lines that it needs, and with short paths."""
+    """What a file holds for a run or a capture: its records, with short paths, and the source lines that they need."""
     compiles = capture.compiles if capture else []
     runs = list(filter(None, [run, *(each.run for each in compiles)]))
     calls = [source for each in compiles if (source := source_at(each.stack))]

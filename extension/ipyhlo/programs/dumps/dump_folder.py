@@ -41,7 +41,7 @@ def load(source: object, options: Options) -> Program | None:
 
 
 class Folder:
-    """As it was when it was opened."""
+    """A dump folder's modules, as they were when it was opened."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -62,7 +62,7 @@ class Folder:
         return self._programs.fetch((module.label, options.module), lambda: DumpedProgram(self, module, options))
 
     def named(self, wanted: str) -> list[Module]:
-        """All that it may mean."""
+        """All the modules that this name or number may mean."""
         return [
             module
             for module in self.modules
@@ -80,14 +80,14 @@ class Folder:
         )
 
     def unchanged(self, module: Module) -> tuple[Path, ...]:
-        """Its files."""
+        """The module's files. Raises CompileError if one has changed since the folder was opened."""
         if changed := next((file for file in module.files if _stamp(file) != self._stamps[file]), None):
             raise CompileError(f"{changed.name} has changed or gone since the folder was opened. Open it again.")
         return module.files
 
 
 def _array_bytes(module: Module) -> int:
-    """Of its arguments and results."""
+    """The size of its arguments and results."""
     if file := module.input or module.result:
         with contextlib.suppress(OSError), file.open(errors="replace") as text:
             return hlo_types.size_in_bytes("".join(forms.signature(text.readline()) or ()))
@@ -183,7 +183,7 @@ class DumpedProgram(Program):
         return dataclasses.replace(result, buffers=self.buffers)
 
     def _unaccounted(self) -> set[Dump]:
-        """Those before which a pass may have run and left no dump."""
+        """The dumps before which a pass may have run and left no dump."""
         found = set()
         for earlier, dump in zip([None, *self.dumps], self.dumps):
             has_gap = any(number in self.lost for number in range(earlier.number if earlier else 0, dump.number))

@@ -37,7 +37,7 @@ class StepBuilder:
 
     @property
     def result(self) -> StageResult:
-        """So far."""
+        """The steps so far."""
         return StageResult(self.initial, tuple(self.nodes), warnings=tuple(self.warnings), names=frozenset(self.names))
 
     def next_id(self, name: str) -> PassId:

@@ -40,7 +40,7 @@ def in_worker(name: str, options: Options, function: Callable[..., T], *argument
 
 
 def read(name: str, source: Blob, options: Options, function: str = "") -> Read:
-    """With the sizes that the options give its arguments."""
+    """Parse a module in the worker, and refine it to any shapes that the options give."""
     found = in_worker(name, options, reading.read, source, function)
     if not options.shapes:
         return found
@@ -91,7 +91,7 @@ class SuppliedProgram(Program):
                 self.config = {**self.config, "jax_use_shardy_partitioner": found.is_for_shardy}
 
     def take(self, arrays: Sequence[np.ndarray]) -> None:
-        """As the values of its parameters, before it is lowered."""
+        """Set the values of its parameters. Call this before it is lowered."""
         self.parameters = tuple(dataclasses.replace(p, array=array) for p, array in zip(self.parameters, arrays))
 
     def lowering(self, options: Options) -> Lowering:
@@ -128,7 +128,7 @@ class SuppliedProgram(Program):
 
 
 def verbatim(name: str, module: Blob, options: Options, settings: Settings) -> SuppliedProgram:
-    """Its module stays just as it is."""
+    """A program whose module is not upgraded or changed as it is read."""
     return SuppliedProgram(name, in_worker(name, options, reading.read, module, "", True), options, settings)
 
 

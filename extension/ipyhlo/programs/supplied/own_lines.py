@@ -44,7 +44,7 @@ def of_hlo(printed: Blob, given: str, file: str) -> Snapshot:
 
 
 def in_hlo(printed: str, given: str, file: str) -> str:
-    """With metadata, which the conversion and then XLA's passes hand on."""
+    """The HLO with each op's line as metadata, which the conversion and then XLA's passes hand on."""
     if _NAMES_A_LINE.search(printed):
         return printed
     listing = parser.parse(printed)
@@ -59,7 +59,7 @@ def in_hlo(printed: str, given: str, file: str) -> str:
 
 
 def _lines(listing: Listing, given: str) -> list[int]:
-    """For each op, or 0. XLA keeps the names, but gives a number to one that two computations use."""
+    """Each op's line in `given`, or 0. XLA keeps the names, but adds a number to one that two computations use."""
     computations = {listing.ops[at].label[1:] for at in listing.children.get(-1, ())}
     defined: dict[tuple[str, str], int] = {}
     scope = ""

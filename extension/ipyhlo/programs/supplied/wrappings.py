@@ -45,7 +45,7 @@ def tidied(text: str) -> str:
 
 
 def removed(text: str) -> tuple[str, list[str]]:
-    """The text without them, and a sentence for each kind that it had."""
+    """The text without its wrappings, and a sentence for each kind that it had."""
     text, of_json = _out_of_json(text)
     text, notes = _ECHO.sub(_unquoted, _COLOUR.sub("", text)), []
     for _ in range(_MOST_PREFIXES):
