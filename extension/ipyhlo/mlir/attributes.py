@@ -11,7 +11,7 @@ ARGUMENTS, RESULTS = "arg_attrs", "res_attrs"
 
 
 def listed(function: Any, kind: str = ARGUMENTS) -> list[dict[str, Any]]:
-    """Empty if none of them has any."""
+    """The attributes of each argument, or of each result. The list is empty if none of them has any."""
     found = function.attributes[kind] if kind in function.attributes else ()  # noqa: SIM401
     return [{named.name: named.attr for named in attributes} for attributes in found]
 

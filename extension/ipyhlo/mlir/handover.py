@@ -1,4 +1,4 @@
-"""Make a module fit for XLA, which takes less than MLIR's passes do."""
+"""The handover to XLA: it legalizes a module, since XLA accepts less than MLIR's passes do."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from jaxlib.mlir import ir
-from jaxlib.mlir.passmanager import PassManager
 
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.mlir import count_ops
 from ipyhlo.jaxlib_private import bindings
-from ipyhlo.mlir import attributes, opaque, pass_manager
+from ipyhlo.mlir import attributes, surgery
+from ipyhlo.mlir.queries import find_ops, named_functions, ops_named
 from ipyhlo.mlir.reading import reading
 from ipyhlo.steps.blob import Blob
 
@@ -25,7 +25,7 @@ _UNREGISTERED = re.compile(rf'\n +(?:%\S+ = )?"((?!(?:{"|".join(_XLAS_DIALECTS)}
 def for_xla(source: Blob) -> Any:
     text = source.skeleton
     try:
-        module = pass_manager.parse(source.raw)
+        module = surgery.parse(source.raw)
     except CompileError:
         _refuse([op for op in count_ops(source.abridged) if op.partition(".")[0] not in _XLAS_DIALECTS])
         raise
@@ -52,27 +52,26 @@ def _refuse(ops: list[str]) -> None:
 
 def _drop_enzymes_attributes(module: Any) -> None:
     """Reactant prints Enzyme's cached analyses, which stock XLA cannot parse."""
-    for op in opaque.find_ops(module, lambda _: True):
+    for op in find_ops(module):
         attributes.drop(op, ("enzymexla.", "enzyme.", "reactant."))
 
 
 def _reshards_to_constraints(module: Any) -> None:
     """XLA expects to run Shardy itself, so it accepts a sharding constraint but not the reshard that one becomes."""
-    for op in opaque.find_ops(module, lambda op: op.name == "sdy.reshard"):
-        kept = {name: op.attributes[name] for name in op.attributes}
-        with op.location, ir.InsertionPoint(op):
-            constraint = ir.Operation.create("sdy.sharding_constraint", [op.result.type], list(op.operands), kept)
-        opaque.supplant(op, constraint)
+    for op in ops_named(module, "sdy.reshard"):
+        surgery.replace(
+            op, "sdy.sharding_constraint", op.operands, {name: op.attributes[name] for name in op.attributes}
+        )
 
 
 def _keep_main_alone(module: Any, text: bytes) -> bytes:
     """XLA would convert a test file's other functions too, and could fail on them. Returns the text that is left."""
     if len(re.findall(rb"\n  func\.func (?:public )?@", text)) > 1:
-        for op in module.body.operations:
-            if op.operation.name == "func.func" and op.sym_name.value != "main":
+        for name, op in named_functions(module).items():
+            if name != "main":
                 op.sym_visibility = ir.StringAttr.get("private")
-        with pass_manager.diagnosed():
-            PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
+        with surgery.diagnosed():
+            surgery.run_passes(module, "symbol-dce")
         return bindings.printed(module, located=False)
     return text
 
@@ -83,7 +82,7 @@ def _make_up_constants(module: Any) -> None:
     def is_elided(op: Any) -> bool:
         return op.name.endswith(".constant") and not isinstance(op.attributes["value"], ir.DenseElementsAttr)
 
-    elided = [op for op in opaque.find_ops(module, is_elided) if "__elided__" in str(op.attributes["value"])]
+    elided = [op for op in find_ops(module, is_elided) if "__elided__" in str(op.attributes["value"])]
     types = [reading.type_of(op.result.type) for op in elided]
     if (total := sum(math.prod(shape) * dtype.itemsize for shape, dtype in types)) > MOST_MADE_UP_BYTES:
         raise CompileError(

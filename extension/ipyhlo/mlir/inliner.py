@@ -1,4 +1,4 @@
-"""Inline calls. jaxlib builds MLIR without the func dialect's inliner, so its `inline` pass alone leaves them all."""
+"""The inliner. jaxlib builds MLIR without the func dialect's own, so its `inline` pass alone leaves every call."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ipyhlo.mlir.opaque import find_ops
+from ipyhlo.mlir.queries import find_ops, named_functions, ops_named
 
 
 def inline_calls(module: Any) -> None:
-    functions = {op.sym_name.value: op for op in module.body.operations if op.operation.name == "func.func"}
+    functions = named_functions(module)
     is_flat: dict[str, bool] = {}  # false while a function is being worked on, so recursive calls stay
     for name in functions:
         _flatten(name, functions, is_flat)
@@ -20,7 +20,7 @@ def _flatten(name: str, functions: dict[str, Any], is_flat: dict[str, bool]) -> 
     """As a recursive closure this would be a cycle, and hold a megabyte of MLIR context until Python's rare full GC."""
     if name not in is_flat:
         is_flat[name] = False
-        for call in find_ops(functions[name], lambda op: op.name == "func.call"):
+        for call in ops_named(functions[name], "func.call"):
             callee = call.attributes["callee"].value
             # Any other attribute, such as a sharding or no_inline, would be lost with the call.
             if len(call.attributes) == 1 and _flatten(callee, functions, is_flat) and _is_inlinable(functions[callee]):
@@ -38,7 +38,7 @@ def _replace(call: Any, function: Any) -> None:
     block = copy.regions[0].blocks[0]
     for argument, operand in zip(block.arguments, call.operands):
         argument.replace_all_uses_with(operand)
-    for op in find_ops(copy, lambda _: True)[1:]:
+    for op in find_ops(copy)[1:]:
         op.location = ir.Location.callsite(op.location, [call.location])
     *ops, returned = block.operations
     for op in ops:

@@ -1,4 +1,4 @@
-"""Carry ops that Enzyme cannot parse through its passes, disguised as custom calls."""
+"""Opaque ops: those that Enzyme cannot parse, or must not rewrite, go through its passes as custom calls."""
 
 from __future__ import annotations
 
@@ -7,21 +7,10 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
+from ipyhlo.mlir.queries import find_ops
+from ipyhlo.mlir.surgery import replace, supplant
+
 _TARGET = "ipyhlo.opaque."
-
-
-def find_ops(root: Any, wanted: Callable[[Any], bool], descend: bool = True) -> list[Any]:
-    """The ops under `root`, outermost first. Without `descend`, not those inside an op that is found."""
-    found = []
-
-    def visit(op: Any) -> Any:
-        if not wanted(op):
-            return ir.WalkResult.ADVANCE
-        found.append(op)
-        return ir.WalkResult.ADVANCE if descend else ir.WalkResult.SKIP
-
-    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found
 
 
 class Hidden:
@@ -44,10 +33,10 @@ class Hidden:
         ops = find_ops(self._module, lambda op: wanted(op) and _is_in_function(op), descend=False)
         ops = [op for op in ops if not _template_number(op)]
         for op in ops:
-            self._replace(op)
+            self._disguise(op)
         return bool(ops)
 
-    def _replace(self, op: Any) -> None:
+    def _disguise(self, op: Any) -> None:
         captured = _captured(op)
         inputs = [*op.operands, *captured]
         template = ir.Operation.create("ipyhlo.template", regions=1, ip=False)
@@ -64,15 +53,7 @@ class Hidden:
             "call_target_name": ir.StringAttr.get(f"{_TARGET}{number}"),
             "has_side_effect": ir.BoolAttr.get(has_effect),
         }
-        call = ir.Operation.create(
-            "stablehlo.custom_call",
-            [result.type for result in op.results],
-            inputs,
-            attributes,
-            loc=op.location,
-            ip=ir.InsertionPoint(op),
-        )
-        supplant(op, call)
+        replace(op, "stablehlo.custom_call", inputs, attributes)
 
     def restore(self, module: Any) -> None:
         while self._templates and (calls := find_ops(module, _template_number)):  # a hidden op may hold others
@@ -100,7 +81,7 @@ def _captured(op: Any) -> list[Any]:
     """The values from outside that an op's regions read."""
     if not len(op.regions):
         return []
-    ops = find_ops(op, lambda _: True)
+    ops = find_ops(op)
     inside = {result for inner in ops for result in inner.results}
     inside |= {arg for inner in ops for region in inner.regions for block in region.blocks for arg in block.arguments}
     return list(dict.fromkeys(value for inner in ops[1:] for value in inner.operands if value not in inside))
@@ -113,14 +94,8 @@ def _copy(op: Any, where: Any, inputs: list[Any], captured: list[Any]) -> Any:
     for at in range(count):
         copy.operands[at] = inputs[at]
     replacements = dict(zip(captured, inputs[count:]))
-    for inner in find_ops(copy, lambda _: True)[1:] if replacements else ():
+    for inner in find_ops(copy)[1:] if replacements else ():
         for at, value in enumerate(inner.operands):
             if value in replacements:
                 inner.operands[at] = replacements[value]
     return copy
-
-
-def supplant(old: Any, new: Any) -> None:
-    for result, replacement in zip(old.results, new.results):
-        result.replace_all_uses_with(replacement)
-    old.erase()

@@ -1,4 +1,4 @@
-"""Run MLIR passes, one at a time, in the worker."""
+"""The pass manager: it runs MLIR passes in the worker, one at a time, and prints the module after each."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Iterator
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -26,6 +25,7 @@ from ipyhlo.mlir.enzyme import communication, enzyme_only, enzyme_opt
 from ipyhlo.mlir.halos import exchange
 from ipyhlo.mlir.pass_names import CANDIDATES
 from ipyhlo.mlir.pipeline import Pass
+from ipyhlo.mlir.surgery import diagnosed, parse, run_passes
 from ipyhlo.steps.blob import Blob
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.worker.main import PRINTED, is_worker
@@ -39,29 +39,6 @@ def warm_up() -> None:
     bindings.mlir_context()
     with contextlib.suppress(CompileError):
         enzyme_opt.library()
-
-
-def parse(source: str | bytes) -> Any:
-    with diagnosed():
-        return bindings.parsed(source.encode() if isinstance(source, str) else source)
-
-
-@contextlib.contextmanager
-def diagnosed() -> Iterator[None]:
-    try:
-        yield
-    except ir.MLIRError as error:
-        raise CompileError(_diagnostics(error)) from None
-
-
-def _diagnostics(error: Any) -> str:
-    """MLIR's own wording leads with each op's whole call stack. We give the innermost place, after the message."""
-    lines = []
-    for diagnostic in error.error_diagnostics:
-        place = re.search(r'"([^"]+)":(\d+):\d+', str(diagnostic.location))
-        lines.append(diagnostic.message + (f" ({place[1]}, line {place[2]})" if place else ""))
-        lines += [f"  {note.message[:300]}" for note in diagnostic.notes]
-    return ("\n".join(lines) or str(error))[:8_000]
 
 
 def snapshot(module: Any) -> Snapshot:
@@ -79,11 +56,11 @@ def load(source: Blob) -> Snapshot:
 
 
 def _parse_unless_enzymes(source: Blob) -> Any:
-    """None if only Enzyme can parse it."""
+    """The parsed module, or None if only Enzyme can parse it."""
     try:
         return parse(source.raw)
     except CompileError:
-        if enzyme_opt.is_installed() and enzyme_opt.reprinted(source.text)[0]:
+        if enzyme_opt.is_installed() and enzyme_opt.tried(source.text).printed:
             return None
         raise
 
@@ -109,7 +86,7 @@ def run(step: Pass, before: Snapshot, max_ops: float = math.inf) -> tuple[Snapsh
     try:
         return _run(step, module, before, max_ops)
     except enzyme_opt.OnlyForEnzyme as result:
-        return enzyme_only.snapshot(result.text), time.perf_counter() - start
+        return enzyme_only.snapshot(str(result)), time.perf_counter() - start
 
 
 def _run(step: Pass, module: Any, before: Snapshot, max_ops: float) -> tuple[Snapshot, float]:
@@ -132,21 +109,15 @@ def _run(step: Pass, module: Any, before: Snapshot, max_ops: float) -> tuple[Sna
         else:
             if step.name == "inline" and not step.nesting:
                 inliner.inline_calls(module)
-            PassManager.parse(f"builtin.module({step})").run(module.operation)
+            run_passes(module, str(step))
         return snapshot(module), time.perf_counter() - start
-
-
-class _Printed(io.StringIO):
-    def forward(self) -> None:
-        for line in self.getvalue().splitlines()[:1_000]:
-            os.write(2, f"\n{PRINTED}{line}\n".encode())
 
 
 def _run_python(step: Pass, module: Any) -> Any:
     code, sources, path = pickle.loads(step.pickled)
     sys.path += [folder for folder in path if folder not in sys.path]
     linecache.cache.update({file: (0, None, lines, file) for file, lines in sources.items()})
-    printed = _Printed()
+    printed = io.StringIO()
     try:
         with contextlib.redirect_stdout(printed if is_worker() else sys.stdout):
             returned = pickle.loads(code)(module)
@@ -154,12 +125,11 @@ def _run_python(step: Pass, module: Any) -> Any:
         error.__traceback__ = user_frames(error.__traceback__)
         raise CompileError("".join(traceback.format_exception(error))) from None
     finally:
-        printed.forward()
+        for line in printed.getvalue().splitlines()[:1_000]:
+            os.write(2, f"\n{PRINTED}{line}\n".encode())
     module = returned if isinstance(returned, ir.Module) else module
-    try:
+    with diagnosed("The pass left invalid IR. "):
         module.operation.verify()
-    except ir.MLIRError as error:
-        raise CompileError(f"The pass left invalid IR. {_diagnostics(error)}") from None
     return module
 
 

@@ -1,4 +1,4 @@
-"""MLIR cannot list its registered passes, so the worker tries these names to see which this install has.
+"""The names of known passes. MLIR cannot list its own, so the worker tries these to see which this install has.
 
 The list feeds suggestions and the explorer's menu. A pipeline string may name any registered pass, listed or not.
 """

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from ipyhlo.errors import OptionError
@@ -25,6 +26,15 @@ class Pass:
     spares_masks: bool = False  # whether its patterns are kept from products with a Boolean mask
     pickled: bytes = b""  # a Python pass's function
     group: str = ""  # the named pipeline that it was expanded from
+
+    @property
+    def pattern_names(self) -> list[str]:
+        return list(dict.fromkeys(map(pattern_name, self.patterns)))
+
+    def without(self, names: Container[str]) -> Pass:
+        """This pass without the patterns of these names."""
+        kept = tuple(pattern for pattern in self.patterns if pattern_name(pattern) not in names)
+        return dataclasses.replace(self, patterns=kept)
 
     @property
     def unrolled_trips(self) -> float:

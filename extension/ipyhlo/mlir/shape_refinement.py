@@ -1,4 +1,4 @@
-"""Give a shape-polymorphic module its sizes, as jit does just before XLA."""
+"""Shape refinement: it gives a shape-polymorphic module its sizes, as jit does just before XLA."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.passmanager import PassManager
 
 from ipyhlo.errors import CompileError
 from ipyhlo.jaxlib_private import bindings
-from ipyhlo.mlir import pass_manager
+from ipyhlo.mlir import surgery
 from ipyhlo.steps.blob import Blob
 
 _OF_AN_EXPORT = (b"jax.uses_shape_polymorphism = true", b"call_exported_", b"@shape_assertion")
@@ -25,15 +24,15 @@ def awaits_refining(module: Blob) -> bool:
 
 def refined(source: Blob, shapes: Sequence[tuple[int, ...]] = ()) -> Blob:
     """`shapes` are for all arguments, or for those that need one. A module that lacks them stays as it is."""
-    module = pass_manager.parse(source.raw)
+    module = surgery.parse(source.raw)
     types = list(ir.SymbolTable(module.operation)["main"].type.inputs)
     unknown = [at for at, type_ in enumerate(types) if isinstance(type_, ir.ShapedType) and not type_.has_static_shape]
     if unknown and not shapes:
         return source
-    with module.context, ir.Location.unknown(), pass_manager.diagnosed():
+    with module.context, ir.Location.unknown(), surgery.diagnosed():
         if shapes:
             given = ",".join(map(str, _with_shapes(types, unknown, shapes)))
-            PassManager.parse(f"builtin.module(stablehlo-refine-arguments{{types='{given}'}})").run(module.operation)
+            surgery.run_passes(module, f"stablehlo-refine-arguments{{types='{given}'}}")
         try:
             refined = bindings.refine_shapes(bindings.printed(module))
         except (RuntimeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Count the ops that inlining and unrolling would make of a module, without making them."""
+"""A module's size: the number of ops that inlining and unrolling would make, counted without making them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import math
 import re
 from typing import Any
 
-from jaxlib.mlir import ir
-
 from ipyhlo.jaxlib_private import bindings
+from ipyhlo.mlir.queries import constant_integer, made_by, named_functions
+from ipyhlo.mlir.surgery import terminator
 from ipyhlo.steps.blob import Blob
 
 _CALLS = {"func.call": "callee", "stablehlo.composite": "decomposition"}
-CONSTANTS = ("stablehlo.constant", "sdy.constant")
 _MOST_DEPTH = 200
 
 
@@ -29,7 +28,7 @@ def of_text(module: Blob, unrolled_trips: float) -> int:
 
 def of_module(module: Any, unrolled_trips: float = 0) -> int:
     """A loop of at most `unrolled_trips` trips counts once for each."""
-    functions = {op.sym_name.value: op.operation for op in module.body.operations if op.operation.name == "func.func"}
+    functions = named_functions(module)
     counter = _Counter(functions, unrolled_trips)
     counts = [counter.function(name) for name in functions]
     return max(sum(counter.own.values()), *counts, 0)
@@ -53,10 +52,10 @@ class _Counter:
             for block in region.blocks:
                 self.own[function] += len(block.operations)
                 for view in block.operations:
-                    total += 1 + self._made_by(view.operation, function, depth)
+                    total += 1 + self._added_by(view.operation, function, depth)
         return total
 
-    def _made_by(self, op: Any, function: str, depth: int) -> int:
+    def _added_by(self, op: Any, function: str, depth: int) -> int:
         if op.name in _CALLS:
             callee = self.function(op.attributes[_CALLS[op.name]].value, depth + 1)
             return max(callee - 2, 0)  # the call and the callee's return both go
@@ -68,35 +67,21 @@ class _Counter:
 
 
 def trips(loop: Any) -> int | None:
-    """Of a loop whose counter goes from a constant to a constant by a constant step."""
+    """The trip count of a loop whose counter goes from a constant to a constant by a constant step."""
     test, body = (region.blocks[0] for region in loop.regions)
     carried = list(test.arguments)
-    comparison = _returned(test)[0].owner
-    if _name(comparison) != "stablehlo.compare" or comparison.operands[0] not in carried:
+    verdict = terminator(test).operands[0]
+    comparison = verdict.owner
+    if made_by(verdict) != "stablehlo.compare" or comparison.operands[0] not in carried:
         return None
     at, bound = carried.index(comparison.operands[0]), comparison.operands[1]
-    advance = _returned(body)[at].owner
-    if _name(advance) != "stablehlo.add":
+    advanced = terminator(body).operands[at]
+    if made_by(advanced) != "stablehlo.add":
         return None
     start = constant_integer(loop.operands[at])
     stop = constant_integer(loop.operands[carried.index(bound)] if bound in carried else bound)
-    step = next((number for number in map(constant_integer, advance.operands) if number), None)
+    step = next((number for number in map(constant_integer, advanced.owner.operands) if number), None)
     if start is None or stop is None or step is None:
         return None
     is_inclusive = re.search(r"\b(LE|GE)\b", str(comparison.attributes["comparison_direction"]))
     return (stop - start) // step + 1 if is_inclusive else math.ceil((stop - start) / step)
-
-
-def _returned(block: Any) -> Any:
-    return block.operations[len(block.operations) - 1].operands
-
-
-def _name(owner: Any) -> str:
-    """An argument's owner is a block."""
-    return getattr(owner, "name", "")
-
-
-def constant_integer(value: Any) -> int | None:
-    if _name(value.owner) not in CONSTANTS or not isinstance(value.type.element_type, ir.IntegerType):
-        return None
-    return None if value.type.rank else int(ir.DenseIntElementsAttr(value.owner.attributes["value"])[0])

@@ -1,1 +1,1 @@
-"""The options: `table` lists them, and the other modules read and write them as people spell them."""
+"""The options: one declarative table, and their parsing and printing as people spell them. Read `table.py` first."""

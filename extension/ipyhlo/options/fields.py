@@ -1,4 +1,4 @@
-"""What the table says about each option."""
+"""The fields of the option table: what it says about each option, and how one is declared."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ class Option:
     choices: tuple[str, ...]  # offered by completion and the explorer
     accepts: str
     help: str
-    enzyme: bool  # has an effect only through Enzyme
-    live: bool  # can change without tracing again
-    effect: Effect
+    enzyme: bool = False  # has an effect only through Enzyme
+    live: bool = True  # can change without tracing again
+    effect: Effect = "passes"
 
 
 def option(
@@ -30,11 +30,9 @@ def option(
     help: str,
     choices: tuple[str, ...] = (),
     accepts: str = "",
-    enzyme: bool = False,
-    live: bool = True,
-    effect: Effect = "passes",
+    **more: Any,
 ) -> Any:
-    described = Option(read, choices, accepts or ", ".join(choices), help, enzyme, live, effect)
+    described = Option(read, choices, accepts or ", ".join(choices), help, **more)
     return dataclasses.field(default=default, metadata={"option": described})
 
 

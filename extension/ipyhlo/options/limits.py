@@ -1,4 +1,4 @@
-"""What one call into a compiler may take."""
+"""The limits on one call into a compiler."""
 
 from __future__ import annotations
 
@@ -15,5 +15,5 @@ class Limits:
 
     @property
     def unhurried(self) -> Limits:
-        """For work that is not a pass over the user's program, and that a short timeout should not cut off."""
+        """The limits for work that is not a pass over the user's program, which a short timeout should not cut off."""
         return Limits(self.isolate, max(self.seconds, DEFAULT_SECONDS))

@@ -1,4 +1,4 @@
-"""Read options as they are typed, on a magic's line or in a box of the explorer."""
+"""The parser of options as they are typed, on a magic's line or in a box of the explorer."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def tidied(text: str) -> str:
-    """Without what a word processor or a web page puts into pasted text."""
+    """The text without what a word processor or a web page puts into it."""
     return text.translate({0xA0: " ", 0x201C: '"', 0x201D: '"', 0xFEFF: None}).strip()
 
 

@@ -1,4 +1,4 @@
-"""Write options as they are typed on a magic's line."""
+"""The spelling of options on a magic's line. It is the inverse of `reading`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def spelling(value: object) -> str:
 
 
 def quoted(text: str) -> str:
-    """Where the magic's line needs it."""
+    """The text, in quotes if a magic's line needs them."""
     if text and not any(mark in text for mark in " (){}'\"#"):
         return text
     return f"'{text}'" if '"' in text else f'"{text}"'

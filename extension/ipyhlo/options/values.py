@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from ipyhlo.steps.node import PassId
 
 _TRUTH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
-# Its `:canonicalize` is the pass of that name.
+# Reactant's `:canonicalize` is not listed, since it is the pass of that name.
 STAGES_OF_REACTANT = (
     "after_enzyme",
     "before_enzyme",
@@ -84,7 +84,7 @@ def names(value: object) -> tuple[str, ...]:
 
 
 def shapes(value: object) -> tuple[str, ...]:
-    """Each as 3x2, or as scalar. In Python, arrays and tuples of sizes will do."""
+    """Shapes, each spelt as 3x2 or as scalar. In Python, arrays and tuples of sizes will do."""
     if hasattr(value, "shape") or (isinstance(value, tuple) and value and isinstance(value[0], int)):
         value = [value]
     if isinstance(value, list | tuple):

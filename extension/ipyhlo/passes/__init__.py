@@ -1,1 +1,1 @@
-"""Which passes to run: the plan that options stand for, users' own passes, and the checks of their names."""
+"""The pass pipeline: which MLIR passes the options stand for, and users' own passes. Read `plan.py` first."""

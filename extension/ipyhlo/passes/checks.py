@@ -1,4 +1,4 @@
-"""Check the names in excluded_passes. The compilers themselves would ignore one that they do not know."""
+"""The check of the names in excluded_passes. The compilers themselves would ignore one that they do not know."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ XlaNames = Callable[[str], Iterable[Iterable[str]]]
 
 
 def exact(exclusion: Exclusion, planned: Plan, xla_names: XlaNames, options: Options) -> Exclusion:
-    """With the name as its compiler spells it."""
+    """The exclusion with its name as its compiler spells it."""
     name = steady_name(exclusion.name.lower())
 
     def candidates() -> Iterator[Iterable[str]]:

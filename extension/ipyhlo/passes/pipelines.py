@@ -53,7 +53,7 @@ class Traits:
 
 
 def optimizer(options: Options) -> str:
-    """none, basic, enzyme or custom."""
+    """The kind of optimizer that the options choose: none, basic, enzyme or custom."""
     if isinstance(options.optimize, bool):
         return ("enzyme" if enzyme_opt.is_installed() else "basic") if options.optimize else "none"
     return options.optimize if options.optimize in ("basic", "enzyme") else "custom"
@@ -61,15 +61,18 @@ def optimizer(options: Options) -> str:
 
 def optimizing(options: Options, traits: Callable[[], Traits]) -> str:
     """What `optimize` stands for."""
-    tidy = f"{'inline,' * options.inline}canonicalize,cse"
+    tidy = "inline,canonicalize,cse" if options.inline else "canonicalize,cse"
     patterns = f"{tidy},{PATTERN_PASS},cse,symbol-dce"
     batched = f"{patterns},enzyme-batch,{patterns}"
-    differentiated = (
-        f"{batched},{_DIFFERENTIATE},{patterns}"  # Enzyme cannot take a loop that the patterns have not seen
-    )
+    # Enzyme cannot differentiate a loop that the patterns have not seen.
+    differentiated = f"{batched},{_DIFFERENTIATE},{patterns}"
     if optimizer(options) == "enzyme":
         chosen = differentiated if traits().needs_enzyme else patterns
         return f"{chosen},{_LOWER}" if traits().has_enzymes_ops else chosen
+    if options.optimize is False:
+        return ""
+    if optimizer(options) == "basic":
+        return f"{tidy},symbol-dce"
     of_reactant = {
         "just_batch": "enzyme-batch",
         "only_enzyme": f"enzyme-batch,{_DIFFERENTIATE}",
@@ -77,8 +80,7 @@ def optimizing(options: Options, traits: Callable[[], Traits]) -> str:
         "before_enzyme": f"{batched},{_DIFFERENTIATE},{_LOWER}",
         "after_enzyme": f"{tidy},enzyme-batch,{_DIFFERENTIATE},{patterns},{_LOWER}",
     } | dict.fromkeys(("no_enzyme", "before_kernel", "before_raise", "before_jit"), differentiated)
-    named = {"none": "", "basic": f"{tidy},symbol-dce"}.get(optimizer(options))
-    return of_reactant.get(str(options.optimize), str(options.optimize)) if named is None else named
+    return of_reactant.get(str(options.optimize), str(options.optimize))
 
 
 def later(options: Options, traits: Callable[[], Traits], to_mhlo: bool) -> Iterator[str]:

@@ -1,13 +1,13 @@
-"""Turn options into the MLIR passes to run."""
+"""The plan: the MLIR passes that some options stand for, in order, and which of their runs are switched off."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ipyhlo.errors import OptionError, did_you_mean
 from ipyhlo.mlir import pass_manager, pipeline
@@ -25,9 +25,7 @@ from ipyhlo.steps.node import PassId
 from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
-_resolved: Cache[Pass, tuple[Pass, ...]] = Cache(limit=1_000)
-_patterns: Cache[tuple[object, ...], tuple[str, ...]] = Cache(limit=100)
-_catalog: Cache[None, tuple[str, ...]] = Cache(limit=1)
+_answers: Cache[tuple[object, ...], Any] = Cache(limit=1_000)
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,9 @@ class Plan:
         runs = []
         for step in self.listed:
             id_ = PassId(MLIR, step.name, next(counters[step.name]))
-            names = dict.fromkeys(map(pattern_name, step.patterns))
-            patterns = {name: PassId(MLIR, name, next(counters[name]), within=id_) for name in names}
+            patterns = {name: PassId(MLIR, name, next(counters[name]), within=id_) for name in step.pattern_names}
             off = tuple(sorted(name for name, run in patterns.items() if self._is_off(run)))
-            kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in off)
-            is_off = self._is_off(id_, step.group)
-            runs.append(Planned(id_, dataclasses.replace(step, patterns=kept), is_off, patterns, off))
+            runs.append(Planned(id_, step.without(off), self._is_off(id_, step.group), patterns, off))
         return tuple(runs)
 
     def _is_off(self, run: PassId, group: str = "") -> bool:
@@ -66,7 +61,7 @@ class Plan:
 
     @property
     def active(self) -> tuple[Planned, ...]:
-        """One for each step of the stage."""
+        """The runs that are not switched off, one for each step of the stage."""
         return tuple(run for run in self.runs if not run.is_off)
 
     @property
@@ -106,6 +101,12 @@ def _require_enzyme(options: Options) -> None:
             raise OptionError(f"{what} needs Enzyme. {enzyme_opt.NOT_INSTALLED}")
 
 
+def _ask(options: Options, question: Callable[..., Any], *arguments: object) -> Any:
+    """What the worker says about this install's passes and patterns. It is asked each thing once."""
+    limits = options.limits.unhurried
+    return _answers.fetch((question, *arguments), lambda: client.MLIR.call(limits, question, *arguments))
+
+
 def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pass, ...]:
     """The passes that a typed one stands for, each with its engine and nesting."""
     if typed.name in registry.REGISTERED:
@@ -119,14 +120,12 @@ def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pas
         if options.safe_patterns and not typed.settings:
             step = safe_patterns.applied(step, options)
         return (step,)
-    if (found := _resolved.get(typed)) is None:
-        try:
-            found = client.MLIR.call(options.limits.unhurried, pass_manager.resolve, typed, enzyme_opt.is_installed())
-        except Stopped as error:
-            if error.how == "error":
-                raise OptionError(f"The pass {typed} is refused: {error}") from None
-            return (typed,)  # running it will crash too, and be reported as that pass's failure
-        _resolved.put(typed, found)
+    try:
+        found = _ask(options, pass_manager.resolve, typed, enzyme_opt.is_installed())
+    except Stopped as error:
+        if error.how == "error":
+            raise OptionError(f"The pass {typed} is refused: {error}") from None
+        return (typed,)  # running it will crash too, and be reported as that pass's failure
     if not found:
         known = [*catalog(options), *TABLE["optimize"].choices, *STAGES_OF_REACTANT]
         lacking = "" if enzyme_opt.is_installed() else f" If it is one of Enzyme's: {enzyme_opt.NOT_INSTALLED}"
@@ -137,18 +136,15 @@ def resolve(typed: Pass, options: Options, user_passes: UserPasses) -> tuple[Pas
 def _patterns_of(typed: Pass, options: Options) -> tuple[str, ...]:
     listed = typed.settings.removeprefix("patterns=") or PATTERN_SETS.get(typed.name)
     settings = (options.no_nan, options.all_finite, options.transpose_propagate, options.reshape_propagate)
-    default = _patterns.fetch(
-        settings, lambda: client.MLIR.call(options.limits.unhurried, enzyme_opt.patterns, *settings)
-    )
+    default = _ask(options, enzyme_opt.patterns, *settings)
     if listed is None:
         return default
     # A bare name takes the benefit and parameters that it has by default.
     spelt_out = {pattern_name(pattern): pattern for pattern in (*all_patterns(options), *default)}
-    patterns = tuple(
-        spelt_out.get(pattern.strip(), pattern.strip()) for pattern in listed.split(";") if pattern.strip()
-    )
+    typed_patterns = filter(None, map(str.strip, listed.split(";")))
+    patterns = tuple(spelt_out.get(pattern, pattern) for pattern in typed_patterns)
     for name in map(pattern_name, patterns):
-        if name not in spelt_out and not client.MLIR.call(options.limits.unhurried, enzyme_opt.has_pattern, name):
+        if name not in spelt_out and not _ask(options, enzyme_opt.has_pattern, name):
             raise OptionError(f"Enzyme has no pattern {name!r}.{did_you_mean(name, spelt_out)}")
     return patterns
 
@@ -157,19 +153,12 @@ def all_patterns(options: Options) -> tuple[str, ...]:
     """Enzyme's patterns under any of the options."""
     if not enzyme_opt.is_installed():
         return ()
-    return _patterns.fetch((), lambda: client.MLIR.call(options.limits.unhurried, enzyme_opt.all_patterns))
+    return _ask(options, enzyme_opt.all_patterns)
 
 
 def catalog(options: Options) -> list[str]:
     """The names of the MLIR passes that this install has."""
-    built_in = _catalog.fetch(
-        None, lambda: client.MLIR.call(options.limits.unhurried, pass_manager.catalog, enzyme_opt.is_installed())
-    )
-    return sorted(
-        {
-            *built_in,
-            exchange.NAME,
-            *registry.REGISTERED,
-            *([PATTERN_PASS, *PATTERN_SETS] if enzyme_opt.is_installed() else []),
-        }
-    )
+    names = {*_ask(options, pass_manager.catalog, enzyme_opt.is_installed()), exchange.NAME, *registry.REGISTERED}
+    if enzyme_opt.is_installed():
+        names |= {PATTERN_PASS, *PATTERN_SETS}
+    return sorted(names)

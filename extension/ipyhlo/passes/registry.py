@@ -48,7 +48,7 @@ class UserPasses:
         self._pickled: dict[str, bytes] = {}
 
     def pickled(self, name: str) -> bytes:
-        """One that was registered later is taken as it is when first used."""
+        """A pass, pickled for the worker. One that was registered later is taken as it is when first used."""
         if name not in self._pickled:
             self._pickled[name] = _pickled(name, self._functions.get(name, REGISTERED[name]))
         return self._pickled[name]

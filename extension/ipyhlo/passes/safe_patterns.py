@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ipyhlo.mlir.enzyme.guards import GUARDS
-from ipyhlo.mlir.pipeline import Pass, pattern_name
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.options.table import Options
 
 _WRONG = """
@@ -46,9 +46,8 @@ def applied(step: Pass, options: Options) -> Pass:
         left_out.difference_update(_NEED_NO_NAN.split())
     if options.all_finite:
         left_out.difference_update(_NEED_ALL_FINITE.split())
-    kept = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in left_out)
-    with_guards = frozenset(map(pattern_name, kept)) & frozenset(GUARDS)
-    return dataclasses.replace(step, patterns=kept, guarded=with_guards, spares_masks=True)
+    kept = step.without(left_out)
+    return dataclasses.replace(kept, guarded=frozenset(GUARDS.keys() & kept.pattern_names), spares_masks=True)
 
 
 def guarded(step: Pass) -> Pass:

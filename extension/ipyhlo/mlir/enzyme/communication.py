@@ -1,4 +1,4 @@
-"""Enzyme's optimize-communication, kept from changing results.
+"""The guard for Enzyme's optimize-communication, which keeps that pass from changing results.
 
 It writes a sharded slice update as `operand * mask + pad(update)`. That keeps a NaN or an infinity that the update
 should overwrite, and it does not clamp the update's start.
@@ -11,17 +11,17 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from ipyhlo.mlir import opaque
+from ipyhlo.mlir import surgery
 from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.mlir.pipeline import Pass
-from ipyhlo.mlir.sizes import constant_integer
+from ipyhlo.mlir.queries import constant_integer, ops_named
 
 _UPDATE = "stablehlo.dynamic_update_slice"
 _OWN = "ipyhlo.own"  # marks the program's own products, to tell them from Enzyme's
 
 
 def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
-    for op in opaque.find_ops(module, lambda op: op.name in (_UPDATE, "stablehlo.dynamic_slice")):
+    for op in ops_named(module, _UPDATE, "stablehlo.dynamic_slice"):
         _clamp_starts(op)
     for product in _float_products(module):
         product.attributes[_OWN] = ir.UnitAttr.get()
@@ -35,7 +35,7 @@ def run_guarded(step: Pass, module: Any) -> tuple[Any, float]:
 
 
 def _clamp_starts(op: Any) -> None:
-    """As the op itself does. XLA's partitioner, too, can be wrong about a constant start that is out of bounds."""
+    """Clamp constant starts, as the op does. XLA's partitioner, too, can be wrong about one that is out of bounds."""
     is_update = op.name == _UPDATE
     window = op.operands[1] if is_update else op.result
     first = 2 if is_update else 1
@@ -54,16 +54,14 @@ def _starts_at_run_time(op: Any) -> bool:
 
 
 def _float_products(module: Any) -> list[Any]:
-    def is_wanted(op: Any) -> bool:
-        if op.name != "stablehlo.multiply" or isinstance(op.result.type.element_type, ir.IntegerType):
-            return False
-        return op.result.type.rank > 0  # a mark on a reduction's own product would not survive printing
-
-    return opaque.find_ops(module, is_wanted)
+    """Scalars are left out, because a mark on a reduction's own product would not survive printing."""
+    products = ops_named(module, "stablehlo.multiply")
+    floats = (op for op in products if not isinstance(op.result.type.element_type, ir.IntegerType))
+    return [op for op in floats if op.result.type.rank > 0]
 
 
 def _mask_by_selecting(product: Any) -> None:
-    """Where the mask is zero it is itself the value wanted."""
+    """Turn `operand * mask` into a select. Where the mask is zero, it is itself the value wanted."""
     operand, mask = product.operands
     with product.location, ir.InsertionPoint(product):
         keeps = stablehlo.ConvertOp(ir.RankedTensorType.get(mask.type.shape, ir.IntegerType.get_signless(1)), mask)
@@ -71,4 +69,4 @@ def _mask_by_selecting(product: Any) -> None:
     for op in (keeps, select):
         for name in product.attributes:
             op.attributes[name] = product.attributes[name]
-    opaque.supplant(product, select)
+    surgery.supplant(product, select)

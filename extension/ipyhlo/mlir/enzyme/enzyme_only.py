@@ -1,14 +1,13 @@
-"""A module with ops that only Enzyme can parse, such as enzyme.autodiff. While it has them, Enzyme runs all passes."""
+"""Modules with ops that only Enzyme can parse, such as enzyme.autodiff. They stay text, and Enzyme runs each pass."""
 
 from __future__ import annotations
 
-import dataclasses
 import re
 import time
 
 from ipyhlo.errors import CompileError
 from ipyhlo.mlir.enzyme import enzyme_opt
-from ipyhlo.mlir.pipeline import Pass, pattern_name
+from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.steps.snapshot import Snapshot
 
 _FUNCTION = re.compile(r'^  func\.func (private |public |nested )?@("[^"\n]*"|[\w$.-]+)(\(.*\{)$', re.MULTILINE)
@@ -16,7 +15,7 @@ _NO_LOCATION = re.compile(r" loc\((?:#loc|unknown)\)|^#loc = loc\(unknown\)\n", 
 
 
 def with_main(text: str, wanted: str) -> str:
-    """The function that XLA will compile is public, and is called main."""
+    """Make the function that XLA will compile public, and call it main."""
     functions = {found[2].strip('"'): found for found in _FUNCTION.finditer(text)}
     public = [name for name, found in functions.items() if found[1] != "private "]
     chosen = next((name for name in (wanted, "main", *public, *functions) if name in functions), "main")
@@ -34,7 +33,7 @@ def outline(plain: str) -> str:
 
 
 def snapshot(located: str) -> Snapshot:
-    plain = _NO_LOCATION.sub("", enzyme_opt.reprinted(located, "strip-debuginfo")[0])
+    plain = _NO_LOCATION.sub("", enzyme_opt.tried(located, "strip-debuginfo").printed)
     return Snapshot.of("mlir", with_main(plain, "main"), with_main(located, "main"))
 
 
@@ -49,7 +48,6 @@ def run(step: Pass, located: str) -> tuple[str, float]:
             "The module has ops that only Enzyme can parse, and this is not one of Enzyme's passes. "
             "Run it after those that remove them, as optimize=true does."
         )
-    unguarded = tuple(pattern for pattern in step.patterns if pattern_name(pattern) not in step.guarded)
     start = time.perf_counter()
-    text = enzyme_opt.applied(dataclasses.replace(step, patterns=unguarded), located)
+    text = enzyme_opt.applied(step.without(step.guarded), located)
     return with_main(text, "main"), time.perf_counter() - start

@@ -1,9 +1,7 @@
-"""Run Enzyme's passes in the worker. Enzyme holds a separate, older MLIR, so modules cross to it as text."""
+"""The bridge to Enzyme's passes, in the worker. Enzyme holds a separate, older MLIR, so modules cross as text."""
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import functools
 import importlib.util
 import itertools
@@ -13,8 +11,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from jaxlib.mlir import ir
 
@@ -22,14 +20,15 @@ from ipyhlo.errors import CompileError
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import opaque
 from ipyhlo.mlir.enzyme import guards, masks
-from ipyhlo.mlir.enzyme.guards import Guards
 from ipyhlo.mlir.pipeline import Pass, pattern_name
+from ipyhlo.mlir.queries import find_ops, named_functions, ops_named
 
 NOT_INSTALLED = (
     "Enzyme is not installed. With Python 3.11 to 3.13, on Linux x86-64 or (untried) macOS arm64, run "
     "`pip install enzyme-ad==0.0.16 --ignore-requires-python`, and restart the kernel."
 )
 _DROPPED_BY_REACTANT = ("associative_binary_op_reordering", "convert_mul_convert")
+_EMPTY = "func.func @main() { return }"
 _MOST_TURNS = 4  # each costs two runs of Enzyme
 _redirecting = threading.Lock()  # with isolate=false, two threads may be here
 _unknown_ops: set[str] = set()  # learned from Enzyme's parser
@@ -118,25 +117,35 @@ def all_patterns() -> tuple[str, ...]:
 
 
 def has_pattern(name: str) -> bool:
-    return "couldn't find a pattern" not in refusal(applying((name,)), anything=True)
+    return "couldn't find a pattern" not in tried(_EMPTY, applying((name,))).raised
 
 
-def refusal(pipeline: str, anything: bool = False) -> str:
-    """Why Enzyme cannot parse a pipeline, or with `anything` run it, or "" if it can."""
-    try:
-        with _stderr():
-            library().run_pass_pipeline([], "func.func @main() { return }", pipeline)
-    except ValueError as error:
-        return str(error) if anything or "INVALID_ARGUMENT" in str(error) else ""
-    return ""
+def refusal(pipeline: str) -> str:
+    """Why Enzyme cannot parse a pipeline, or "" if it can."""
+    raised = tried(_EMPTY, pipeline).raised
+    return raised if "INVALID_ARGUMENT" in raised else ""
 
 
-def reprinted(text: str, pipeline: str = "") -> tuple[str, str]:
-    """The module with its locations, or else "" and what the parser said."""
-    printed = ""
-    with _stderr() as said, contextlib.suppress(ValueError):
-        printed = library().run_pass_pipeline([], text, pipeline)[1]
-    return printed, said[0]
+class Outcome(NamedTuple):
+    printed: str  # the module with its locations, or "" if Enzyme failed
+    raised: str
+    said: str  # what its parser wrote to stderr, since the parser's exception says nothing
+
+
+def tried(text: str, pipeline: str = "") -> Outcome:
+    printed = raised = ""
+    with _redirecting, tempfile.TemporaryFile() as file:
+        saved = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        try:
+            printed = library().run_pass_pipeline([], text, pipeline)[1]
+        except ValueError as error:
+            raised = str(error)
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+        file.seek(0)
+        return Outcome(printed, raised, file.read(8_000).decode(errors="replace"))
 
 
 class _Unparsed(CompileError):
@@ -144,10 +153,7 @@ class _Unparsed(CompileError):
 
 
 class OnlyForEnzyme(Exception):
-    """A pass succeeded, but jaxlib cannot parse what it left."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
+    """A pass succeeded, but jaxlib cannot parse what it left. The message is that text."""
 
 
 def applied(step: Pass, text: str) -> str:
@@ -169,29 +175,13 @@ def applying(chosen: tuple[str, ...]) -> str:
     return f"enzyme-hlo-generate-td{{patterns={';'.join(chosen)}}},transform-interpreter,enzyme-hlo-remove-transform"
 
 
-@contextlib.contextmanager
-def _stderr() -> Iterator[list[str]]:
-    """Collect what Enzyme's parser writes, since its exception says nothing."""
-    said: list[str] = []
-    with _redirecting, tempfile.TemporaryFile() as file:
-        saved = os.dup(2)
-        os.dup2(file.fileno(), 2)
-        try:
-            yield said
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-            file.seek(0)
-            said.append(file.read(8_000).decode(errors="replace"))
-
-
 class Input:
     """A module in a form that Enzyme can parse. It takes the module over."""
 
     def __init__(self, step: Pass, module: Any, unseen: Callable[[Any], bool] | None = None) -> None:
         """Enzyme's passes leave alone the ops that `unseen` picks, and the masks that `step` spares."""
         self._module = module
-        main = _main(module)
+        main = named_functions(module).get("main")
         self._visibility = main.sym_visibility if main else None
         self._hidden = opaque.Hidden(module)
         self._hidden.hide(_unknown_ops)
@@ -203,20 +193,16 @@ class Input:
     def run(self, step: Pass) -> tuple[Any, float]:
         """Guarded patterns take turns with the others, which fold what the guards read."""
         start = time.perf_counter()
-        guarded = tuple(pattern for pattern in step.patterns if pattern_name(pattern) in step.guarded)
-        others = dataclasses.replace(step, patterns=tuple(p for p in step.patterns if p not in guarded))
+        others = step.without(step.guarded)
         module = self.after(others)
-        for together in guards.groups(guarded):
-            module = _in_turns(module, dataclasses.replace(step, patterns=together), others)
+        for group in guards.groups(step):
+            module = _in_turns(module, group, others)
         return module, time.perf_counter() - start
 
     def after(self, step: Pass) -> Any:
-        return self._restored(self._text_after(step))
-
-    def _text_after(self, step: Pass) -> str:
         while True:
             try:
-                return applied(step, self._text)
+                return self._restored(applied(step, self._text))
             except _Unparsed:
                 self._hide_unreadable_op()
 
@@ -229,12 +215,12 @@ class Input:
                 raise
             raise OnlyForEnzyme(text) from None
         self._hidden.restore(module)
-        if main := _main(module):
+        if main := named_functions(module).get("main"):
             main.sym_visibility = self._visibility
         return module
 
     def _hide_unreadable_op(self) -> None:
-        said = reprinted(self._text)[1]
+        said = tried(self._text).said
         if unknown := re.search(r"custom op '([\w.]+)' is unknown|unregistered operation '([\w.]+)'", said):
             name = unknown[1] or unknown[2]
             _unknown_ops.add(name)
@@ -248,23 +234,21 @@ class Input:
         self._text = bindings.printed(self._module).decode()
 
 
-def _main(module: Any) -> Any:
-    functions = (op for op in module.body.operations if op.operation.name == "func.func")
-    return next((op for op in functions if op.sym_name.value == "main"), None)
-
-
 def _in_turns(module: Any, guarded: Pass, others: Pass) -> Any:
-    checks = Guards(map(pattern_name, guarded.patterns))
+    is_right_on = dict(guards.GUARDS[name] for name in guarded.pattern_names)
+
+    def is_refused(op: Any) -> bool:
+        return op.name in is_right_on and not is_right_on[op.name](op)
+
+    def sizes(module: Any) -> list[int]:
+        """The number of ops in each op that the guards admit."""
+        return [len(find_ops(op)) for op in ops_named(module, *is_right_on) if not is_refused(op)]
+
     for _ in range(_MOST_TURNS):
-        if not (admitted := _sizes(module, checks)):
+        if not (admitted := sizes(module)):
             break
-        module = Input(guarded, module, checks.refuse).after(guarded)
-        if _sizes(module, checks) == admitted:
+        module = Input(guarded, module, is_refused).after(guarded)
+        if sizes(module) == admitted:
             break
         module = Input(others, module).after(others)
     return module
-
-
-def _sizes(module: Any, checks: Guards) -> list[int]:
-    """Of each op that the guards admit, with the ops inside it."""
-    return [len(opaque.find_ops(op, lambda _: True)) for op in opaque.find_ops(module, checks.admit)]

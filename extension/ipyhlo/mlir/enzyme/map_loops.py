@@ -1,10 +1,11 @@
-"""Recognize a loop that only maps elementwise arithmetic over rows, as lax.map writes it."""
+"""The guard for loops: it admits one that only maps elementwise arithmetic over rows, as lax.map writes it."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ipyhlo.mlir.sizes import constant_integer, trips
+from ipyhlo.mlir.queries import constant_integer, made_by
+from ipyhlo.mlir.sizes import trips
 
 _NAMES = """
     abs add compare cosine divide exponential log logistic maximum minimum multiply negate reshape rsqrt select sine
@@ -37,7 +38,7 @@ def _uses(value: Any) -> int:
 
 
 def _fills(old: Any, new: Any, index: Any, count: int) -> bool:
-    if getattr(new.owner, "name", "") != "stablehlo.dynamic_update_slice" or not old.type.rank:
+    if made_by(new) != "stablehlo.dynamic_update_slice" or not old.type.rank:
         return False
     whole, row, first, *others = new.owner.operands
     is_a_row = [1, *old.type.shape[1:]] == row.type.shape and old.type.shape[0] == count

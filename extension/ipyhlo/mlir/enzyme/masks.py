@@ -1,4 +1,4 @@
-"""Find products with a Boolean mask, which must reach XLA as they were written.
+"""Products with a Boolean mask, which must reach XLA as they were written.
 
 XLA turns `x * convert(mask)` into a select, which drops the NaNs and infinities that the mask covers. Folding the mask,
 or moving an op past the conversion, is sound, and yet decides whether XLA does so.
@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ipyhlo.mlir import opaque
+from ipyhlo.mlir.queries import find_ops, made_by
 
 
 def _ops(names: str) -> frozenset[str]:
@@ -26,7 +26,7 @@ _ARITHMETIC = _ops("add and compare multiply negate not or subtract xor")
 def in_products(module: Any) -> set[Any]:
     """The values that make such a mask, carry it to a product, or are that product."""
     found: set[Any] = set()
-    for conversion in opaque.find_ops(module, _converts_a_mask):
+    for conversion in find_ops(module, _converts_a_mask):
         if carriers := _carriers(conversion.result):
             _add_makers(conversion.operands, found)
             found.update(carriers)
@@ -36,10 +36,10 @@ def in_products(module: Any) -> set[Any]:
 def _converts_a_mask(op: Any) -> bool:
     if op.name != "stablehlo.convert":
         return False
-    return str(op.operands[0].type.element_type) == "i1" and not _is_whole(op.result)
+    return str(op.operands[0].type.element_type) == "i1" and not _is_integer(op.result)
 
 
-def _is_whole(value: Any) -> bool:
+def _is_integer(value: Any) -> bool:
     return isinstance(value.type.element_type, ir.IntegerType)
 
 
@@ -62,7 +62,7 @@ def _add_makers(values: Iterable[Any], found: set[Any]) -> None:
     waiting = list(values)
     while waiting:
         value = waiting.pop()
-        name = getattr(value.owner, "name", "")
-        if value not in found and (name in _SHAPING or (name in _ARITHMETIC and _is_whole(value))):
+        name = made_by(value)
+        if value not in found and (name in _SHAPING or (name in _ARITHMETIC and _is_integer(value))):
             found.add(value)
             waiting.extend(value.owner.operands)

@@ -1,4 +1,4 @@
-"""See a value as boxes cut from other arrays, and read how a value is sharded."""
+"""Boxes: a value seen as rectangular parts of other arrays, and the way that it is sharded."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import stablehlo
 
 from ipyhlo.mlir import attributes
-from ipyhlo.mlir.sizes import CONSTANTS
+from ipyhlo.mlir.queries import CONSTANTS, constant_integer, made_by, scatter_start
 
 UPDATES = ("stablehlo.dynamic_update_slice", "stablehlo.scatter")
 _JOINS = ("stablehlo.concatenate", "stablehlo.pad", *UPDATES)
 _MOST_BOXES, _DEEPEST = 16, 8
 Axes = tuple[tuple[str, ...], ...]  # of the mesh, for each dimension
+_Part = tuple[Any, tuple[int, ...] | None]  # an operand and where it starts, or None for a scalar that goes everywhere
 
 
 @dataclass(frozen=True)
@@ -52,18 +52,13 @@ class Mesh:
 
 
 def meshes(module: Any) -> dict[str, Mesh]:
-    """Not those with an order of devices of their own."""
+    """The meshes by name, except those with an order of devices of their own."""
     found = {}
     for op in (view.operation for view in module.body.operations if view.operation.name == "sdy.mesh"):
         name, text = op.attributes["sym_name"].value, str(op.attributes["mesh"])
         if "device_ids" not in text:
             found[name] = Mesh(name, {axis: int(size) for axis, size in re.findall(r'"([^"]*)"=(\d+)', text)})
     return found
-
-
-def name_of(value: Any) -> str:
-    """Of the op that makes it. An argument's owner is a block."""
-    return getattr(value.owner, "name", "")
 
 
 def sharding(value: Any) -> tuple[str, Axes] | None:
@@ -100,15 +95,15 @@ def is_root(op: Any) -> bool:
 
 
 def of(value: Any, depth: int = 0) -> list[Box]:
-    """Where boxes overlap, the later one counts."""
+    """The boxes that a value is made of. Where they overlap, the later one counts."""
     shape, zeros = value.type.shape, (0,) * value.type.rank
-    parts = _parts(value.owner.operation) if name_of(value) and depth < _DEEPEST else None
+    parts = _parts(value.owner.operation) if made_by(value) and depth < _DEEPEST else None
     if parts is not None:
         found = [box for operand, at in parts for box in _placed(operand, at, shape, depth)]
         found = [box for at, box in enumerate(found) if not any(later.covers(box) for later in found[at + 1 :])]
         if len(found) <= _MOST_BOXES:
             return found
-    if name_of(value) == "stablehlo.broadcast_in_dim" and value.owner.operands[0].type.rank == 0:
+    if made_by(value) == "stablehlo.broadcast_in_dim" and value.owner.operands[0].type.rank == 0:
         return [Box(zeros, tuple(shape), value.owner.operands[0], zeros, is_fill=True)]
     return [Box(zeros, tuple(shape), value, zeros, is_fill=is_splat(value))]
 
@@ -120,14 +115,13 @@ def _placed(operand: Any, at: tuple[int, ...] | None, shape: list[int], depth: i
 
 
 def is_splat(value: Any) -> bool:
-    if name_of(value) not in CONSTANTS:
+    if made_by(value) not in CONSTANTS:
         return False
     held = value.owner.attributes["value"]
     return isinstance(held, ir.DenseElementsAttr) and held.is_splat
 
 
-def _parts(op: Any) -> list[tuple[Any, tuple[int, ...] | None]] | None:
-    """Each operand with where its first element goes, or None for a scalar that goes everywhere."""
+def _parts(op: Any) -> list[_Part] | None:
     if op.name not in (*_JOINS, "stablehlo.slice") or len(op.results) != 1 or not _is_plain_array(op.result.type):
         return None
     rank = op.result.type.rank
@@ -138,12 +132,16 @@ def _parts(op: Any) -> list[tuple[Any, tuple[int, ...] | None]] | None:
         low = tuple(op.attributes["edge_padding_low"])
         return None if any(op.attributes["interior_padding"]) else [(op.operands[1], None), (op.operands[0], low)]
     if op.name == "stablehlo.concatenate":
-        along, at, parts = op.attributes["dimension"].value, 0, []
+        along, corner = op.attributes["dimension"].value, [0] * rank
+        parts: list[_Part] = []
         for operand in op.operands:
-            parts.append((operand, tuple(at * (dim == along) for dim in range(rank))))
-            at += operand.type.shape[along]
-        return parts  # type: ignore[return-value]
-    update, start = _scattered(op) if op.name == "stablehlo.scatter" else _updated(op)
+            parts.append((operand, tuple(corner)))
+            corner[along] += operand.type.shape[along]
+        return parts
+    if op.name == "stablehlo.scatter":
+        update, start = op.operands[2], scatter_start(op) if _overwrites(op) else None
+    else:
+        update, start = op.operands[1], _update_start(op)
     return None if start is None else [(op.operands[0], (0,) * rank), (update, start)]
 
 
@@ -152,32 +150,16 @@ def _is_plain_array(type_: Any) -> bool:
     return is_numbers and type_.has_static_shape and type_.rank > 0 and 0 not in type_.shape
 
 
-def _integers(value: Any) -> list[int] | None:
-    held = value.owner.attributes["value"] if name_of(value) in CONSTANTS else None
-    return list(held) if isinstance(held, ir.DenseIntElementsAttr) and len(held) <= 64 else None
-
-
-def _updated(op: Any) -> tuple[Any, tuple[int, ...] | None]:
-    """The op clamps its start."""
+def _update_start(op: Any) -> tuple[int, ...] | None:
+    """Where a dynamic_update_slice writes, if that is constant. The op clamps its start."""
     whole, update, *starts = op.operands
-    known = [found[0] for found in map(_integers, starts) if found]
+    known = [at for at in map(constant_integer, starts) if at is not None]
     room = [a - b for a, b in zip(whole.type.shape, update.type.shape)]
-    return update, tuple(min(max(at, 0), most) for at, most in zip(known, room)) if len(known) == len(starts) else None
+    return tuple(min(max(at, 0), most) for at, most in zip(known, room)) if len(known) == len(starts) else None
 
 
-def _scattered(op: Any) -> tuple[Any, tuple[int, ...] | None]:
-    """Only a scatter that overwrites one window, within bounds."""
-    whole, indices, update = op.operands
-    block, numbers = (
-        op.regions[0].blocks[0],
-        stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"]),
-    )
-    overwrites = len(block.operations) == 1 and list(block.operations[0].operands) == [block.arguments[1]]
-    is_one_window = len(numbers.update_window_dims) == update.type.rank == whole.type.rank and indices.type.rank == 1
-    known = _integers(indices)
-    if not overwrites or not is_one_window or known is None or update.type.element_type != whole.type.element_type:
-        return update, None
-    given = dict(zip(numbers.scattered_dims_to_operand_dims, known))
-    start = tuple(given.get(dim, 0) for dim in range(whole.type.rank))
-    fits = all(0 <= at <= a - b for at, a, b in zip(start, whole.type.shape, update.type.shape))
-    return update, start if fits else None
+def _overwrites(scatter: Any) -> bool:
+    whole, _, update = scatter.operands
+    block = scatter.regions[0].blocks[0]
+    returns_the_update = len(block.operations) == 1 and list(block.operations[0].operands) == [block.arguments[1]]
+    return returns_the_update and update.type.element_type == whole.type.element_type

@@ -1,4 +1,4 @@
-"""Work out which halos a value needs, and whether fetching them beats what XLA would do."""
+"""The plan of a halo exchange: which halos a value needs, and whether fetching them beats what XLA would do."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from ipyhlo.mlir.halos import boxes
 from ipyhlo.mlir.halos.boxes import Axes, Box, Mesh
-from ipyhlo.mlir.sizes import CONSTANTS
+from ipyhlo.mlir.queries import CONSTANTS, made_by
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Planned:
 
     @property
     def halos(self) -> set[tuple[Any, int, bool]]:
-        """Each as its source, its dimension, and whether it lies after the shard."""
+        """The halos that it needs, each as its source, its dimension, and whether it lies after the shard."""
         return {
             (read.box.source, dim, is_after)
             for read in self.reads
@@ -52,7 +52,7 @@ class Planned:
 
 
 def shard_of(size: int, ways: int) -> int:
-    """As XLA does, the last shards are padded."""
+    """The length of one shard. As in XLA, the last shards are padded."""
     return -(-size // ways)
 
 
@@ -80,7 +80,7 @@ def _axes_of(source: Any, mesh: str, wanted: Axes) -> Axes | None:
     """Along each dimension it must be sharded as the result is, or not at all."""
     stated = boxes.sharding(source)
     if stated is None:
-        return ((),) * len(wanted) if boxes.name_of(source) in CONSTANTS else None
+        return ((),) * len(wanted) if made_by(source) in CONSTANTS else None
     fits = all(axes in ((), theirs) for axes, theirs in zip(stated[1], wanted))
     return stated[1] if fits and (stated[0] == mesh or not any(stated[1])) else None
 
@@ -108,18 +108,16 @@ def worthwhile(planned: list[Planned]) -> list[Planned]:
 
 
 def _is_simple(planned: Planned) -> bool:
+    """Whether it is one pad, one roll, or a join that needs no communication."""
     op, arrays = planned.op, [read.box for read in planned.reads if not read.box.is_fill]
     if op.name == "stablehlo.pad":
         return len(arrays) == 1 and arrays[0].source == op.operands[0]
     if op.name != "stablehlo.concatenate":
         return False
-    is_a_roll = len(planned.reads) == len(arrays) == 2 and arrays[0].source == arrays[1].source
-    is_local = not planned.halos and not planned.axes[op.attributes["dimension"].value]
-    return is_local or (
-        is_a_roll and arrays[0].source.type == op.result.type and _is_turned(arrays, op.result.type.shape)
-    )
-
-
-def _is_turned(pair: list[Box], shape: list[int]) -> bool:
-    gaps = [(a - b) for a, b in zip(pair[0].offset, pair[1].offset)]
-    return all(gap in (0, size) for gap, size in zip(gaps, shape)) and any(gaps)
+    if not planned.halos and not planned.axes[op.attributes["dimension"].value]:
+        return True  # each device joins its own shards
+    is_two_parts_of_one = len(planned.reads) == len(arrays) == 2 and arrays[0].source == arrays[1].source
+    if not is_two_parts_of_one or arrays[0].source.type != op.result.type:
+        return False
+    gaps = [a - b for a, b in zip(arrays[0].offset, arrays[1].offset)]
+    return any(gaps) and all(gap in (0, size) for gap, size in zip(gaps, op.result.type.shape))

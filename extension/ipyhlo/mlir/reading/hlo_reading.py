@@ -1,4 +1,4 @@
-"""Read HLO that the user supplies, in the worker, and make StableHLO of it, which is all that jaxlib compiles."""
+"""The reader of supplied HLO. It runs in the worker, and converts to StableHLO, which is all that jaxlib compiles."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from jaxlib.mlir import ir
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.hlo import forms, hlo_types
 from ipyhlo.jaxlib_private import bindings
-from ipyhlo.mlir import attributes, opaque
+from ipyhlo.mlir import attributes, surgery
+from ipyhlo.mlir.queries import ops_named
 from ipyhlo.mlir.reading import parsing
 from ipyhlo.steps.blob import Blob
 
@@ -33,7 +34,7 @@ def _parsed(source: Blob) -> Any:
 
 
 def plain(source: Blob) -> Blob:
-    """As XLA prints it."""
+    """The module as XLA prints it."""
     return Blob.of(bindings.hlo_in_full(_parsed(source)).replace(_STAND_IN, "constant({...})"))
 
 
@@ -64,7 +65,7 @@ def converted(source: Blob) -> Blob:
 
 
 def _reason(error: str) -> str:
-    """Without the location, which can be a whole call stack."""
+    """The error without its location, which can be a whole call stack."""
     return re.sub(r"^.*?error: (?:.*?\)+: )?", "", error.strip().partition("\n")[0])
 
 
@@ -81,7 +82,7 @@ def _leaves(type_: str, path: _Path = ()) -> Iterator[tuple[_Path, str]]:
 
 
 def _restore_signature(main: Any, header: str) -> None:
-    """Its layouts and donations. The conversion has flattened its tuples."""
+    """Give main the layouts and donations in the header. The conversion has flattened its tuples."""
     if not (signature := forms.signature(header)):
         return
     inputs, outputs = (dict(_leaves(side)) for side in signature)
@@ -107,10 +108,7 @@ def _path(text: str) -> _Path:
 
 
 def _restore_elisions(module: Any) -> None:
-    def is_stand_in(op: Any) -> bool:
-        return op.name == "stablehlo.custom_call" and op.attributes["call_target_name"].value == _STAND_IN_TARGET
-
-    for op in opaque.find_ops(module, is_stand_in):
-        value = {"value": ir.Attribute.parse(f"dense_resource<__elided__> : {op.result.type}")}
-        where = {"loc": op.location, "ip": ir.InsertionPoint(op)}
-        opaque.supplant(op, ir.Operation.create("stablehlo.constant", [op.result.type], [], value, **where))
+    for op in ops_named(module, "stablehlo.custom_call"):
+        if op.attributes["call_target_name"].value == _STAND_IN_TARGET:
+            value = ir.Attribute.parse(f"dense_resource<__elided__> : {op.result.type}")
+            surgery.replace(op, "stablehlo.constant", [], {"value": value})

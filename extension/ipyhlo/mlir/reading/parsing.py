@@ -1,19 +1,18 @@
-"""Parse MLIR that the user supplies, whichever version printed it, and say exactly what stands in the way."""
+"""The parser of supplied MLIR, whichever version printed it. When it fails, it says exactly what stands in the way."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.passmanager import PassManager
 
 from ipyhlo.errors import CompileError
 from ipyhlo.jaxlib_private import bindings
-from ipyhlo.mlir import opaque
+from ipyhlo.mlir import surgery
 from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.mlir.queries import find_ops, ops_named
 from ipyhlo.mlir.reading import spellings
 
 BYTECODE = b"ML\xefR"
@@ -22,41 +21,42 @@ _OF_ENZYME = ("enzyme", "enzymexla", "impulse")
 _MOST_REWRITES = 20
 
 
-@dataclass(frozen=True)
-class Parsed:
-    module: Any  # None if only Enzyme can parse it
-    enzymes_text: str
-    upgrades: list[str]
-
-
 class _Refusal(NamedTuple):
     line: int
     column: int
     message: str
 
+    @property
+    def lacking(self) -> str:
+        """The dialect that the parser does not know, or ""."""
+        found = _UNKNOWN_DIALECT.search(self.message)
+        return (found[1] or found[2]) if found else ""
 
-def parse(raw: bytes, context: Any) -> Parsed:
+
+def parse(raw: bytes, context: Any) -> tuple[Any, list[str]]:
+    """The module, or Enzyme's text of it if only Enzyme can parse it, and the upgrades that it needed."""
     bindings.load_dialects_of(raw, context)
     if raw.startswith(BYTECODE):
-        return Parsed(_from_bytecode(raw, context), "", [])
+        return _from_bytecode(raw, context), []
     text, upgrades = _with_distinct_elisions(raw.decode()), list[str]()
     if "enzyme" in text or "impulse" in text:
-        text, upgrades = spellings.for_enzyme(text)
+        text, upgrades = spellings.upgraded(text, spellings.FOR_ENZYME)
     module = _by_jaxlib(text)
-    if isinstance(module, _Refusal):
-        text, more = spellings.for_jaxlib(text)
-        upgrades += more
+    if not isinstance(module, _Refusal):
+        return module, upgrades
+    text, more = spellings.upgraded(text, spellings.FOR_JAXLIB)
+    upgrades += more
     reported: list[_Refusal] = []
     for _ in range(_MOST_REWRITES):
-        module = _by_jaxlib(text) if isinstance(module, _Refusal) else module
+        module = _by_jaxlib(text)
         if not isinstance(module, _Refusal):
-            return Parsed(module, "", upgrades)
+            return module, upgrades
         refusals = [module]
-        if enzyme_opt.is_installed() and _may_be_enzymes(module, text):
+        if enzyme_opt.is_installed() and (module.lacking or "enzyme" in text or "llvm." in text):
             printed = _by_enzyme(text)
             if not isinstance(printed, _Refusal):
                 module = _by_jaxlib(printed)
-                return Parsed(None, printed, upgrades) if isinstance(module, _Refusal) else Parsed(module, "", upgrades)
+                return (printed if isinstance(module, _Refusal) else module), upgrades
             refusals.append(printed)
         if reported and [each.line for each in refusals] == [each.line for each in reported]:
             break  # the last rewrite did not help
@@ -71,7 +71,7 @@ def parse(raw: bytes, context: Any) -> Parsed:
 
 
 def _with_distinct_elisions(text: str) -> str:
-    """Or a pass would take two constants whose values are unknown for equal."""
+    """Number the elided constants, or a pass would take two constants whose values are unknown for equal."""
     numbers = itertools.chain([""], map(str, itertools.count(1)))
     return re.sub(r"(?<=dense_resource<__elided__)\d*", lambda _: next(numbers), text) if "__elided__" in text else text
 
@@ -95,36 +95,29 @@ def _by_jaxlib(text: str) -> Any:
 
 
 def _by_enzyme(text: str) -> str | _Refusal:
-    printed, said = enzyme_opt.reprinted(text)
+    printed, _, said = enzyme_opt.tried(text)
     place, _, message = said.partition("\n")[0].partition(": error: ")
     return printed or _refusal(place, message or said)
 
 
 def _refusal(location: str, message: str) -> _Refusal:
     position = re.search(r'"-":(\d+):(\d+)', location)
-    return _Refusal(*(map(int, position.groups()) if position else (0, 0)), message.strip())  # type: ignore[call-arg]
-
-
-def _may_be_enzymes(refusal: _Refusal, text: str) -> bool:
-    return bool(_UNKNOWN_DIALECT.search(refusal.message)) or "enzyme" in text or "llvm." in text
+    line, column = map(int, position.groups()) if position else (0, 0)
+    return _Refusal(line, column, message.strip())
 
 
 def _explained(text: str, refusals: list[_Refusal]) -> CompileError:
-    """Of the parser that knows the dialect, or else of the one that got further."""
-
-    def lacking(refusal: _Refusal) -> str:
-        found = _UNKNOWN_DIALECT.search(refusal.message)
-        return (found[1] or found[2]) if found else ""
-
-    if lacking(refusals[0]) in _OF_ENZYME:
+    """The error of the parser that knows the dialect, or else of the one that got further."""
+    if refusals[0].lacking in _OF_ENZYME:
         line, column, message = refusals[-1]
-        if len(refusals) == 1:
-            message = f"only Enzyme can read the {lacking(refusals[0])} dialect. {enzyme_opt.NOT_INSTALLED}"
-        return error_at(text, line, column, f"Enzyme's parser says: {message}" if len(refusals) > 1 else message)
-    line, column, message = refusal = max(refusals, key=lambda each: (not lacking(each), each.line))
+        if len(refusals) > 1:
+            return error_at(text, line, column, f"Enzyme's parser says: {message}")
+        message = f"only Enzyme can read the {refusals[0].lacking} dialect. {enzyme_opt.NOT_INSTALLED}"
+        return error_at(text, line, column, message)
+    line, column, message = refusal = max(refusals, key=lambda each: (not each.lacking, each.line))
     if "Dialect `" in message:
         message = (
-            f"the MLIR here lacks the {lacking(refusal)} dialect. Print the module with --mlir-print-op-generic, "
+            f"the MLIR here lacks the {refusal.lacking} dialect. Print the module with --mlir-print-op-generic, "
             "which needs none"
         )
     return error_at(text, line, column, message)
@@ -143,22 +136,23 @@ def error_at(text: str, line: int, column: int, message: str) -> CompileError:
 
 
 def in_stablehlo(module: Any) -> tuple[Any, list[str]]:
-    """With a main that takes and returns arrays, not tuples. MHLO stays if it has ops that StableHLO lacks."""
+    """The module in StableHLO, with no tuples in main's type. MHLO stays if it has ops that StableHLO lacks."""
     main = ir.SymbolTable(module.operation)["main"]
     steps = []
     if any(isinstance(type_, ir.TupleType) for type_ in (*main.type.inputs, *main.type.results)):
         steps.append(("expand-hlo-tuples{entry-function=main}", "main's tuples as separate arrays"))
-    if opaque.find_ops(module, lambda op: op.name.startswith("mhlo.")):
+    if find_ops(module, lambda op: op.name.startswith("mhlo.")):
         steps.append(("hlo-legalize-to-stablehlo{allow-xla-features=true}", "MHLO as StableHLO"))
     upgrades = []
     for pipeline, said in steps:
         before = bindings.printed(module)
         try:
-            PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
+            surgery.run_passes(module, pipeline)
         except ir.MLIRError:
             module = ir.Module.parse(before)
-        upgrades += [said] if bindings.printed(module) != before else []
-    for unused in reversed(opaque.find_ops(module, lambda op: op.name == "stablehlo.tuple") if upgrades else ()):
-        if not any(True for _ in unused.result.uses):
+        if bindings.printed(module) != before:
+            upgrades.append(said)
+    for unused in reversed(ops_named(module, "stablehlo.tuple") if upgrades else ()):
+        if not list(unused.result.uses):
             unused.erase()
     return module, upgrades

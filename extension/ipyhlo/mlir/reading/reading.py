@@ -1,4 +1,4 @@
-"""Read a module that the user supplies, in the worker: parsers can crash on a damaged file."""
+"""The reader of a supplied module. It runs in the worker, because parsers can crash on a damaged file."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from jaxlib.mlir import ir
 from ipyhlo.errors import CompileError
 from ipyhlo.ir import device_counts
 from ipyhlo.jaxlib_private import bindings
-from ipyhlo.mlir import attributes, opaque, sizes
+from ipyhlo.mlir import attributes, sizes
 from ipyhlo.mlir.enzyme import enzyme_only
+from ipyhlo.mlir.queries import named_functions, ops_named
 from ipyhlo.mlir.reading import parsing
 from ipyhlo.steps.blob import Blob
 
@@ -47,10 +48,9 @@ class Read:
 def read(source: Blob, function: str = "", verbatim: bool = False) -> Read:
     """`function` is to be its main. `verbatim` takes a module as it is, even with none that XLA could compile."""
     with bindings.mlir_context() as context, ir.Location.unknown():
-        parsed = parsing.parse(source.raw, context)
-        module, upgrades = parsed.module, parsed.upgrades
-        if module is None:
-            held = enzyme_only.snapshot(enzyme_only.with_main(parsed.enzymes_text, function))
+        module, upgrades = parsing.parse(source.raw, context)
+        if isinstance(module, str):
+            held = enzyme_only.snapshot(enzyme_only.with_main(module, function))
             whole = Read(held.with_locations().blob, sum(held.op_counts.values()))
             found = _described(whole, ir.Module.parse(enzyme_only.outline(held.abridged)), held.abridged)
         else:
@@ -64,11 +64,11 @@ def read(source: Blob, function: str = "", verbatim: bool = False) -> Read:
 
 
 def undonated(source: Blob) -> Blob:
-    """A module that has been read."""
+    """A module that has been read, without its donations."""
     raw = source.raw
     with bindings.mlir_context() as context, ir.Location.unknown():
-        module = parsing.parse(raw, context).module
-        if module is None:
+        module, _ = parsing.parse(raw, context)
+        if isinstance(module, str):
             return Blob.of(_DONATION.sub("", raw.decode()).replace(", }", "}"))
         attributes.drop(module.operation, ("mhlo.input_output_alias",))
         if main := _main(module):
@@ -116,15 +116,14 @@ def _devices(module: Any, text: str) -> tuple[int | None, int, tuple[str, ...]]:
 
 
 def _replicas_named(module: Any) -> int:
-    """With a channel, an exchange names partitions."""
-    ops = opaque.find_ops(
-        module,
-        lambda op: op.name in _SUMS_AND_GATHERS or (op.name in _EXCHANGES and "channel_handle" not in op.attributes),
-    )
-    lists = (
-        op.attributes[name] for op in ops for name in ("replica_groups", "source_target_pairs") if name in op.attributes
-    )
-    return max((max(each, default=0) + 1 for each in lists if isinstance(each, ir.DenseIntElementsAttr)), default=1)
+    """How many replicas its collectives name. With a channel, an exchange names partitions instead."""
+    count = 1
+    for op in ops_named(module, *_SUMS_AND_GATHERS, *_EXCHANGES):
+        if op.name in _SUMS_AND_GATHERS or "channel_handle" not in op.attributes:
+            for name in ("replica_groups", "source_target_pairs"):
+                if name in op.attributes and isinstance(op.attributes[name], ir.DenseIntElementsAttr):
+                    count = max(count, max(op.attributes[name], default=0) + 1)
+    return count
 
 
 def _unrunnable(text: str, main: Any, is_elided: bool, replicas: int) -> str:
@@ -143,8 +142,7 @@ def _unrunnable(text: str, main: Any, is_elided: bool, replicas: int) -> str:
 
 
 def _functions(module: Any) -> dict[str, Any]:
-    ops = (op for op in module.body.operations if op.operation.name == "func.func")
-    return {op.sym_name.value: op for op in ops if len(op.body.blocks)}
+    return {name: op for name, op in named_functions(module).items() if len(op.body.blocks)}
 
 
 def _main(module: Any) -> Any:
@@ -185,6 +183,5 @@ def type_of(type_: Any) -> Type:
     name = str(type_.element_type)
     small_float = re.sub(r"^f(\d)E", r"float\1_e", name).lower()
     name = _DTYPES.get(name) or re.sub(r"^f(?=\d+$)", "float", re.sub(r"^(u?)s?i(?=\d)", r"\1int", small_float))
-    return tuple(max(size, -1) for size in type_.shape), np.dtype(
-        getattr(ml_dtypes, name, None) or getattr(np, name, "void")
-    )
+    dtype = getattr(ml_dtypes, name, None) or getattr(np, name, "void")
+    return tuple(max(size, -1) for size in type_.shape), np.dtype(dtype)

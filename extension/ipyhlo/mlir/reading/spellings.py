@@ -1,4 +1,4 @@
-"""Rewrite MLIR that older printers wrote, or that only a test tool reads, as today's parsers want it.
+"""Textual upgrades of MLIR that older printers wrote, or that only a test tool reads, for today's parsers.
 
 Each rewrite keeps the meaning and the line numbers.
 """
@@ -32,10 +32,12 @@ def _arrays(text: str) -> str:
 
     def array(found: re.Match[str]) -> str:
         items = [item.strip() for item in found[2].split(",") if item.strip()]
-        items *= int(found[3] or 1) if len(items) == 1 else 1
+        if len(items) == 1:
+            items *= int(found[3] or 1)
         if found[4] == "i1":
             items = [{"0": "false", "1": "true"}.get(item, item) for item in items]
-        return f"{found[1]} = array<{found[4]}{': ' * bool(items)}{', '.join(items)}>"
+        listed = f": {', '.join(items)}" if items else ""
+        return f"{found[1]} = array<{found[4]}{listed}>"
 
     lines, opened, dialect = [], list[str](), ""
     for line in text.split("\n"):
@@ -74,7 +76,7 @@ def _elisions(text: str) -> str:
 
 
 def _checks(text: str) -> str:
-    """As StableHLO's own test data has them."""
+    """Write the check dialect's ops as custom calls, as StableHLO's own test data has them."""
 
     def call(found: re.Match[str]) -> str:
         name, actual, expected, settings, type_, literal, literal_type, more = found.groups()
@@ -97,7 +99,8 @@ def _enzymes_attributes(text: str) -> str:
 
 
 _Rewrites = tuple[tuple[Callable[[str], str], str], ...]
-_FOR_JAXLIB: _Rewrites = (
+FOR_ENZYME: _Rewrites = ((_enzymes_attributes, "Enzyme's attributes in their present form"),)
+FOR_JAXLIB: _Rewrites = (
     (_functions, "func as func.func"),
     (_arrays, "dense lists of dimensions as arrays"),
     (_enums, "enumerations in quotes as attributes"),
@@ -106,16 +109,8 @@ _FOR_JAXLIB: _Rewrites = (
 )
 
 
-def for_jaxlib(text: str) -> tuple[str, list[str]]:
+def upgraded(text: str, rewrites: _Rewrites) -> tuple[str, list[str]]:
     """The text, and what was rewritten."""
-    return _applied(text, _FOR_JAXLIB)
-
-
-def for_enzyme(text: str) -> tuple[str, list[str]]:
-    return _applied(text, ((_enzymes_attributes, "Enzyme's attributes in their present form"),))
-
-
-def _applied(text: str, rewrites: _Rewrites) -> tuple[str, list[str]]:
     done = []
     for rewrite, said in rewrites:
         if (new := rewrite(text)) != text:
@@ -139,14 +134,16 @@ def with_properties(text: str, line: int, error: str) -> tuple[str, str]:
             entries, end = _entries(text, found.end())
             theirs = [entry for entry in entries if "." in entry.partition("=")[0]]
             own = [entry for entry in entries if entry not in theirs]
-            spelt = [f"<{{{','.join(own)}}}>"] * bool(own) + [f"{{{','.join(theirs)}}}"] * bool(theirs)
+            spelt = [f"<{{{','.join(own)}}}>"] if own else []
+            if theirs:
+                spelt.append(f"{{{','.join(theirs)}}}")
             pieces += [text[done : found.end(1)], " ".join(spelt)]
             done = end
     return "".join(pieces) + text[done:], named[1]
 
 
 def _entries(text: str, start: int) -> tuple[list[str], int]:
-    """Of the dictionary whose brace ends at `start`, and where it ends."""
+    """The entries of the dictionary whose brace ends at `start`, and where it ends."""
     entries, depth = [], 0
     for mark in _ATTRIBUTE.finditer(text, start):
         depth += (mark[0] in "[{(<") - (mark[0] in "]})>")
