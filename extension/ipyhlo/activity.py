@@ -1,7 +1,7 @@
-"""Long work: how it reports progress, how it stops, and who goes first.
+"""Cooperative cancellation, progress reports and shared tasks, for long work.
 
-Whoever wants work done is a Watcher, which the work finds in its context, so no callback is threaded through it.
-`start` runs work on a thread for one watcher, and `Tasks` shares work among all who wait for it.
+A Watcher stands for whoever wants the work done. The work finds it in a context variable, so no callback is threaded
+through. `start` runs work on a thread for one watcher, and `Tasks` shares work among all who wait for it.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ UNASKED_SECONDS = 20.0
 
 
 class NotAsked(Cancelled):
-    """Work that nobody asked for has had its time, or could not be stopped once it began."""
+    """Work that nobody asked for ran out of time, or was refused because it could not be stopped."""
 
 
 class GaveWay(Cancelled):
@@ -78,7 +78,7 @@ def watching(watcher: Watcher) -> contextlib.AbstractContextManager[None]:
 
 
 def unstoppable() -> contextlib.AbstractContextManager[None]:
-    """For finishing after the watcher has stopped. An interrupt of the main thread still ends it."""
+    """Let a block finish after the watcher has stopped. An interrupt of the main thread still ends it."""
     return watching(Watcher(lambda _: None))
 
 
@@ -106,7 +106,7 @@ def prefixed(prefix: str) -> contextlib.AbstractContextManager[None]:
 
 
 def interrupt() -> None:
-    """The user has interrupted the kernel, which by itself stops only the main thread."""
+    """Pass an interrupt of the kernel on to background work. By itself it stops only the main thread."""
     for each in list(_interruptible):
         each.stop.set()
 
@@ -137,27 +137,25 @@ def start(work: Callable[[], T], watcher: Watcher, on_end: Callable[[Future[T]],
 
 
 def offer(draft: object) -> None:
-    """Give those who wait for this task a result that will do for some of them."""
+    """Publish a partial result of the current task, for the waiters that accept one.
+
+    A task may offer any number of drafts. Each replaces the last, so a waiter gets the latest.
+    """
     if isinstance(task := watcher(), _Task):
         task.draft = draft
         task.tell("")
 
 
 class _Task(Watcher):
-    """Watches on behalf of all who wait."""
+    """Work on a thread of its own, watched on behalf of all who wait for it."""
 
-    def __init__(self, work: Callable[[], Any]) -> None:
+    def __init__(self, work: Callable[[], Any], news: queue.SimpleQueue[str]) -> None:
         super().__init__(self.tell)
-        self.waiting: dict[queue.SimpleQueue[str], Watcher] = {}  # each gets progress, or "" to wake it
+        self.waiting = {news: watcher()}  # each waiter's queue gets progress, or "" to wake it
         self.draft: Any = None
-        self.is_wanted_later = False  # someone has left with the draft
+        self.is_wanted_later = False  # someone has left with a draft
         self.outcome: Future[Any] | None = None
         self.latest = ""
-        self._work = work
-
-    def begin(self) -> None:
-        work = self._work
-        del self._work  # it refers to whatever holds this task
         self.thread = start(work, self, self._end)
 
     def _end(self, outcome: Future[Any]) -> None:
@@ -184,10 +182,10 @@ class _Task(Watcher):
 
 
 class Tasks:
-    """Results that are worked out once each, by key.
+    """A cache of results by key, in which concurrent callers share one computation (single flight).
 
-    Whoever waits for one sees its progress, and lends it their urgency. It stops when the last of them does. What was
-    stopped, or raised an error, is begun again by the next to ask.
+    Each waiter sees the task's progress, and the task is asked for if any waiter is (priority inheritance). It stops
+    when its last waiter does. A task that was stopped, or raised an error, is begun again by the next caller.
     """
 
     def __init__(self) -> None:
@@ -203,19 +201,18 @@ class Tasks:
         return key in self._tasks and self._tasks[key].draft is not None
 
     def result(self, key: Hashable, work: Callable[[], T], or_draft: bool = False) -> T:
+        """Wait for the result. With `or_draft`, the latest draft will do while the task is under way."""
         news: queue.SimpleQueue[str] = queue.SimpleQueue()
         with self._lock:
             task = self._tasks.get(key)
             if task is None or not (task.is_under_way or task.has_result):
                 check()
-                task = self._tasks[key] = _Task(work)
-                task.waiting[news] = watcher()
-                task.begin()
+                task = self._tasks[key] = _Task(work, news)
             else:
                 task.waiting[news] = watcher()
                 news.put("" if task.outcome else task.latest)
         try:
-            while not (news.empty() and (task.outcome or (or_draft and task.draft))):
+            while not (news.empty() and (task.outcome or (or_draft and task.draft is not None))):
                 with contextlib.suppress(queue.Empty):
                     if message := news.get(timeout=POLL_SECONDS):
                         report(message)

@@ -1,6 +1,7 @@
 """Work is shared, stops with the last who wait for it, and gives way if nobody asked for it."""
 
 import os
+import queue
 import time
 from concurrent.futures import Future
 
@@ -141,3 +142,26 @@ def test_an_idle_worker_ends_and_the_next_call_starts_another(monkeypatch):
     wait_until(lambda: not psutil.pid_exists(first))
     assert lane.call(limits, time.sleep, 0.5) is None  # a busy one is not idle
     lane.kill()
+
+
+def test_a_task_may_offer_any_number_of_drafts_and_a_waiter_gets_the_latest():
+    tasks, batches = activity.Tasks(), queue.Queue()
+
+    def work():
+        while drafts := batches.get(timeout=60):
+            for draft in drafts:
+                activity.offer(draft)
+            batches.task_done()
+        return "final"
+
+    batches.put([[]])  # an empty draft is a draft too
+    assert tasks.result("key", work, or_draft=True) == []
+    _, patient = started(lambda: tasks.result("key", work))
+    for drafts in ([["cse"]], [["cse"] * count for count in range(2, 100)]):
+        batches.put(drafts)
+        batches.join()
+        assert tasks.result("key", work, or_draft=True) == drafts[-1]
+    assert tasks.finished("key") is None
+    batches.put([])
+    assert patient() == "final"
+    assert tasks.result("key", work, or_draft=True) == "final"
