@@ -77,7 +77,7 @@ def _devices(job: Job) -> list[Any]:
 
 
 def compile_options(job: Job) -> Any:
-    """The kernel assigns the first devices, and knows not what this process calls the program's own."""
+    """The job's options. Real devices are assigned here, since the kernel does not know this process's numbers."""
     options = pickle.loads(job.options)
     if job.target.needs_hardware:
         bindings.assign(options, _devices(job))
@@ -108,8 +108,7 @@ def compiled(
             made.executable_build_options.debug_options.xla_disable_hlo_passes = ",".join([*job.disabled, *renumbered])
         return made
 
-    carried = job.plugins if is_worker() else plugins.Plugins()
-    with plugins.installed(carried, _devices(job), job.target.platform), plugins.settings(job.plugins):
+    with plugins.installed(job.plugins, _devices(job), job.target.platform):
         return with_dumps(module, _devices(job), options, dump_flags, callbacks), module
 
 
@@ -165,7 +164,7 @@ def compile_and_dump(job: Job, folder: str, passes: str, quick: bool) -> Compile
 
 
 def dump_kernels(job: Job, folder: str) -> float:
-    """Returns the seconds that the compile took."""
+    """Compile, dumping each kernel's code. Returns the seconds that the compile took."""
     return _timed(job, folder, "", "^(ptx|llvm)$", quick=False)[1]  # not triton-to-llvm, which is slow
 
 

@@ -27,12 +27,8 @@ _FLAGS = {
 }
 
 
-def warm_up() -> None:
-    compiler.warm_up()
-
-
 def dump_passes(job: Job, excerpt: Excerpt, folder: str) -> None:
-    """The job's own module is not read."""
+    """Compile the excerpt with the job's target and options. The job's own module is not read."""
     devices = job.target.devices(job.devices, job.client_devices)
     parameters = ", ".join(f"%{at}: tensor<{size}xui8>" for at, size in enumerate(excerpt.sizes))
     empty = pass_manager.parse(f"func.func @main({parameters}) {{ return }}")

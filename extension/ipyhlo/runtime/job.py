@@ -1,4 +1,4 @@
-"""What XLA is asked to compile."""
+"""A job: all that a worker needs for one compile by XLA. It is also that compile's cache key."""
 
 from __future__ import annotations
 

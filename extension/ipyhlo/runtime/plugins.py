@@ -1,4 +1,4 @@
-"""Code that was registered with XLA in the kernel, and that a worker must register too before it compiles."""
+"""Plugins: the custom calls, partitioners and HLO passes that the kernel has registered, and a worker needs too."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ipyhlo.errors import CompileError
+from ipyhlo.worker.main import is_worker
 
 _STAY_IN_KERNEL = "Use isolate=false to compile in the kernel, where a compiler crash would kill it."
 _targets: set[tuple[str, str]] = set()
@@ -33,7 +34,7 @@ class Mapped:
 
 
 def memory_map() -> list[Mapped]:
-    """Empty where there is no /proc."""
+    """The executable code that this process has mapped. Empty where there is no /proc."""
     if sys.platform != "linux":
         return []
     with open("/proc/self/maps", errors="surrogateescape") as lines:
@@ -63,7 +64,7 @@ class CallType:
 
 @dataclass(frozen=True)
 class CallTarget:
-    """Native code is found again by its file and its offset there, since it often has no exported name."""
+    """A custom call's native code. It is found by its file and offset, since it often has no exported name."""
 
     name: str
     platform: str
@@ -106,9 +107,23 @@ class Plugins:
 
 @contextlib.contextmanager
 def installed(plugins: Plugins, devices: Sequence[Any], platform: str) -> Iterator[None]:
-    """In a worker, for one compile."""
+    """Put the plugins in force for one compile. With isolate=false, all but JAX's settings are there already."""
     from ipyhlo.jaxlib_private import bindings
 
+    with contextlib.ExitStack() as stack:
+        if is_worker():
+            _register_for_good(plugins, devices)
+            for name, stage, pickled in plugins.hlo_passes:
+                function = _unpickled(f"the HLO pass {name!r}", pickled, devices)
+                stack.enter_context(bindings.hlo_pass(name, stage, function, devices[0].client, platform))
+        if plugins.config:
+            from ipyhlo.jax_private import config
+
+            stack.enter_context(config.restored(plugins.config))
+        yield
+
+
+def _register_for_good(plugins: Plugins, devices: Sequence[Any]) -> None:
     if plugins.unportable:
         raise CompileError(plugins.refusal)
     sys.path += [folder for folder in plugins.import_path if folder not in sys.path]
@@ -117,26 +132,21 @@ def installed(plugins: Plugins, devices: Sequence[Any], platform: str) -> Iterat
             _register_target(target)
             _targets.add((target.name, target.platform))
     for key, pickled in plugins.partitioners:
-        _register_partitioner(key, pickled, devices)
-    with contextlib.ExitStack() as stack:
-        for name, stage, pickled in plugins.hlo_passes:
-            stack.enter_context(bindings.hlo_pass(name, stage, _pass(name, pickled), devices[0].client, platform))
-        yield
+        from ipyhlo.jax_private import registries
+
+        _partitioners[key] = _unpickled("a custom partitioner", pickled, devices)
+        registries.register_partitioner(key, _partitioners[key])
 
 
-def settings(plugins: Plugins) -> contextlib.AbstractContextManager[None]:
-    if not plugins.config:
-        return contextlib.nullcontext()
-    from ipyhlo.jax_private import config
+def _unpickled(what: str, pickled: bytes, devices: Sequence[Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> Any:
+            return devices[number]
 
-    return config.restored(plugins.config)
-
-
-def _pass(name: str, pickled: bytes) -> Any:
     try:
-        return pickle.loads(pickled)
+        return Unpickler(io.BytesIO(pickled)).load()
     except Exception as error:
-        raise CompileError(f"The worker cannot load the HLO pass {name!r}: {error!r}. {_STAY_IN_KERNEL}") from None
+        raise CompileError(f"The worker cannot load {what}: {error!r}. {_STAY_IN_KERNEL}") from None
 
 
 def _register_target(target: CallTarget) -> None:
@@ -170,17 +180,3 @@ def _register_target(target: CallTarget) -> None:
             _types.add((each.name, target.platform))
     phases = {phase: capsule(offset) for phase, offset in target.phases}
     jax.ffi.register_ffi_target(target.name, phases.get("", phases), target.platform, api_version=int("" not in phases))
-
-
-def _register_partitioner(key: str, pickled: bytes, devices: Sequence[Any]) -> None:
-    from ipyhlo.jax_private import registries
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: Any) -> Any:
-            return devices[number]
-
-    try:
-        _partitioners[key] = Unpickler(io.BytesIO(pickled)).load()
-    except Exception as error:
-        raise CompileError(f"The worker cannot load a custom partitioner: {error!r}. {_STAY_IN_KERNEL}") from None
-    registries.register_partitioner(key, _partitioners[key])

@@ -1,4 +1,4 @@
-"""Run a compiled program under JAX's profiler, in the worker, and share the time out among its ops."""
+"""A tracing profiler, in the worker: it runs a program under JAX's profiler, and shares the time among its ops."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class Traced:
-    """Of the run that took the median time, on the first device."""
+    """The profile of the run that took the median time, on the first device."""
 
     seconds: float  # from the start of the first op to the end of the last
     call_seconds: float  # of a whole call, with no profiler
@@ -47,7 +47,7 @@ class Traced:
 
 
 def final_hlo(job: Job) -> Blob:
-    """Of the very executable that runs."""
+    """The HLO of the very executable that runs."""
     return Blob.of(bindings.compiled_text(running.loaded_for(job).executable))
 
 
@@ -88,7 +88,7 @@ def read(data: Any, holders: frozenset[str], call_seconds: float, traces: int) -
 
 
 def _events(data: Any, holders: frozenset[str]) -> list[Event]:
-    """Of the first device that did anything, or else of the host."""
+    """The events of the first device that did anything, or else those of the host."""
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # jaxlib's, about its own type
         devices = (plane for plane in data.planes if plane.name.startswith("/device:"))
         return next(filter(None, map(_on_a_device, devices)), None) or _on_the_host(data.planes, holders)
@@ -130,7 +130,7 @@ def _on_the_host(planes: Any, holders: frozenset[str]) -> list[Event]:
 
 
 def _joined(events: list[Event], holders: frozenset[str]) -> Iterator[Event]:
-    """The runtime may do an op in steps, as when it copies an array to sort it. A loop has its counter between."""
+    """Join the steps of one op, as when a sort first copies its array. In a loop, the counter keeps runs apart."""
     for instruction, steps in itertools.groupby(events, lambda event: event.instruction):
         first, *rest = steps
         yield from (first, *rest) if instruction in holders or not rest else [first._replace(end=rest[-1].end)]

@@ -60,7 +60,7 @@ def execute(job: Job, arguments: list[np.ndarray]) -> Executed:
 
 
 def measure(job: Job, arguments: list[np.ndarray], least_runs: int = 3, seconds: float = 0.5) -> float:
-    """The least seconds that a run takes, of as many as fit in so many."""
+    """The time of the fastest run, among as many runs as fit in `seconds`."""
     loaded = loaded_for(job)
     main.start_running()
     times: list[float] = []

@@ -1,5 +1,5 @@
-"""The processes that compile.
+"""Process isolation: the worker processes in which compilers run, since ordinary programs can abort MLIR and XLA.
 
-Ordinary programs can abort MLIR and XLA, so the kernel only traces and lowers. `client` starts the workers and calls
-into them, `main` is their loop, and the other modules hold the functions that run there.
+A call is a remote procedure call, pickled over pipes. Start at `client.py`, which keeps the pools of workers. The
+functions that run in a worker are with their subjects, such as `runtime` and `mlir`.
 """

@@ -1,4 +1,4 @@
-"""Call into the workers: which one serves a call, which call goes first, and what happens when a worker dies."""
+"""The pools of workers: which worker serves a call, which call goes first, and what happens when a worker dies."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import os
 import pickle
 import re
-import subprocess
 import sys
 import threading
 import time
@@ -18,7 +17,6 @@ from ipyhlo import activity
 from ipyhlo.options.limits import Limits
 from ipyhlo.worker import scratch
 from ipyhlo.worker.process import Process, Stopped
-from ipyhlo.worker.scratch import janitor
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.5  # calls come in bursts, and an unasked one between two would only be killed
@@ -39,20 +37,22 @@ class _Seat:
     def kill(self) -> None:
         process, self.process = self.process, None
         if process:
-            process.kill()
+            scratch.janitor.kill(process.popen)
 
 
 class Lane:
-    """Two workers, each serving one call at a time. The second starts only when it is needed, and an idle one ends.
+    """A pool of two workers, each serving one call at a time. The second starts on demand, and an idle one ends.
 
-    A call that nobody asked for may use only the second, and is killed when somebody asks for one. So the first is
-    always warm and free for them, and they have the machine to themselves.
+    A call that nobody asked for may use only the second worker, and is preempted by any call that somebody did. So
+    an asked call always finds the first worker warm, and has the machine to itself.
     """
 
     def __init__(self, preloaded: str, **environment: str) -> None:
         self._preloaded, self._environment = preloaded, environment
         self.calls = 0
         self._reset()
+        if sys.platform != "win32":  # in a forked child, the workers are the parent's, as is any thread with a seat
+            os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._seats = (_Seat(), _Seat())
@@ -71,12 +71,6 @@ class Lane:
     def kill(self) -> None:
         for seat in self._seats:
             seat.kill()
-
-    def disown(self) -> list[subprocess.Popen[bytes]]:
-        """In a forked child. The workers are the parent's, and so is any thread that held a seat."""
-        theirs = [seat.process.popen for seat in self._seats if seat.process]
-        self._reset()
-        return theirs
 
     def call(
         self, limits: Limits, function: Callable[..., T], *arguments: Any, on_log: Callable[[str], None] | None = None
@@ -160,9 +154,10 @@ class Lane:
             self._reaper = None
 
     def _take_a_seat(self, is_asked: bool) -> _Seat | None:
-        """Or wait a moment."""
+        """Take a free seat, or wait a moment and return None."""
         with self._changed:
-            for seat in self._seats if is_asked else () if self._is_in_demand else self._seats[1:]:
+            unasked_may_use = () if self._is_in_demand else self._seats[1:]
+            for seat in self._seats if is_asked else unasked_may_use:
                 if not seat.is_taken:
                     seat.is_taken = True
                     return seat
@@ -190,35 +185,12 @@ MLIR = Lane("ipyhlo.mlir.pass_manager", JAX_PLATFORMS="cpu")
 XLA = Lane("ipyhlo.runtime.compiler", JAX_PLATFORMS="cpu")
 ACCELERATOR = Lane("ipyhlo.runtime.compiler")  # for a kernel whose own backend is not the CPU
 # LLVM takes its options once for a whole process, so the compiles in which it prints each pass have their own.
-_PRINT_PASSES = "--xla_backend_extra_options=-print-changed,-print-module-scope"
-PRINTING = Lane("ipyhlo.runtime.excerpts", JAX_PLATFORMS="cpu", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
-PRINTING_ON_ACCELERATOR = Lane("ipyhlo.runtime.excerpts", XLA_FLAGS=_PRINT_PASSES, TF_CPP_VMODULE="")
+_PRINTING = {"XLA_FLAGS": "--xla_backend_extra_options=-print-changed,-print-module-scope", "TF_CPP_VMODULE": ""}
+PRINTING = Lane("ipyhlo.runtime.compiler", JAX_PLATFORMS="cpu", **_PRINTING)
+PRINTING_ON_ACCELERATOR = Lane("ipyhlo.runtime.compiler", **_PRINTING)
 LANES = (MLIR, XLA, ACCELERATOR, PRINTING, PRINTING_ON_ACCELERATOR)
 
 
 def warm_up() -> None:
     XLA.warm_up()
     MLIR.warm_up()
-
-
-def _kill_all() -> None:
-    for lane in LANES:
-        lane.kill()
-
-
-def _leave_all_to_the_parent() -> None:
-    """A forked child starts its own if it needs them. Its copies of the pipes would keep the parent's from closing."""
-    null = os.open(os.devnull, os.O_RDWR)
-    for popen in filter(None, [janitor.process, *(popen for lane in LANES for popen in lane.disown())]):
-        _parents.append(popen)
-        for pipe in (popen.stdin, popen.stdout, popen.stderr):
-            if pipe and not pipe.closed:  # closing it would wait for a lock that a thread of the parent held
-                os.dup2(null, pipe.fileno(), inheritable=False)
-    os.close(null)
-    janitor.reset()
-
-
-_parents: list[subprocess.Popen[bytes]] = []  # kept, so that they are never finalized here
-janitor.on_exit = _kill_all
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_leave_all_to_the_parent)

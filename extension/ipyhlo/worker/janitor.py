@@ -1,4 +1,4 @@
-"""Kill the workers and remove the scratch folder once the kernel is gone, however it went.
+"""A watchdog process, which kills the workers and removes the scratch folder however the kernel ends.
 
 A worker cannot do this itself: a pass may hold the interpreter's lock for ever. The kernel writes `+PID` and `-PID`
 lines to our standard input, which closes when the kernel ends, unless native code has forked it. So we also watch for

@@ -21,7 +21,7 @@ _spent: list[object] = []
 
 
 def is_worker() -> bool:
-    """With isolate=false, the same functions run in the kernel."""
+    """False in the kernel, where the same functions run with isolate=false."""
     return _replies is not None
 
 
@@ -31,7 +31,7 @@ def start_running() -> None:
 
 
 def free_later(large: object) -> None:
-    """After the reply, so that the kernel does not wait for it."""
+    """Keep an object until the reply is sent, so that the kernel does not wait while it is freed."""
     if is_worker():
         _spent.append(large)
 
@@ -47,7 +47,7 @@ def _tell_of_interrupt(*_: object) -> None:
     os.write(2, f"\n{INTERRUPTED}\n".encode())
 
 
-def main(preloaded: list[str]) -> None:
+def main(preloaded: str) -> None:
     global _replies
     signal.signal(signal.SIGINT, _tell_of_interrupt)
     if sys.platform != "win32":
@@ -58,8 +58,7 @@ def main(preloaded: list[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    for module in preloaded:
-        importlib.import_module(module).warm_up()
+    importlib.import_module(preloaded).warm_up()
     _send("ready", None)
     while requests.peek(1):
         # The worker shares the kernel's process group, so an interrupt of the kernel stops a busy worker.
@@ -82,4 +81,4 @@ def main(preloaded: list[str]) -> None:
 if __name__ == "__main__":
     from ipyhlo.worker import main as imported  # the copy of this module that the others see
 
-    imported.main(sys.argv[1:])
+    imported.main(sys.argv[1])

@@ -1,4 +1,4 @@
-"""One worker process, as the kernel sees it."""
+"""The kernel's handle on one worker process: it starts the worker, sends it calls, and reads its replies and log."""
 
 from __future__ import annotations
 
@@ -38,11 +38,8 @@ class Stopped(CompileError):
     ) -> None:
         super().__init__(message.strip())
         self.how = how
+        self.timed_out = how == "timeout"
         self.while_running = while_running  # the program had been compiled
-
-    @property
-    def timed_out(self) -> bool:
-        return self.how == "timeout"
 
 
 class Process:
@@ -69,7 +66,7 @@ class Process:
                 "TF_CPP_VMODULE": environment.get("TF_CPP_VMODULE", "hlo_pass_pipeline=1,dump=2"),
             },
         )
-        janitor.tell(f"+{self.popen.pid}")
+        janitor.adopt(self.popen)
         self.is_ready = False
         self._events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         for read, stream in ((self._read_replies, self.popen.stdout), (self._read_log, self.popen.stderr)):
@@ -145,17 +142,9 @@ class Process:
             return Stopped(reply[1], "error", is_running)
         return reply[1]
 
-    def kill(self) -> None:
-        self.popen.kill()
-        self.popen.wait()
-        janitor.tell(f"-{self.popen.pid}")
-        with contextlib.suppress(OSError):
-            assert self.popen.stdin
-            self.popen.stdin.close()
-
 
 def _import_path() -> list[str]:
-    """Where this copy of ipyhlo is, unless the interpreter's own site-packages has it."""
+    """The folder that holds this copy of ipyhlo, unless the interpreter's own site-packages has it."""
     folder = os.path.dirname(PACKAGE_FOLDER)
     return [] if folder.endswith("-packages") and folder.startswith(sys.prefix) else [folder]
 

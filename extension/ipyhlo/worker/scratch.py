@@ -1,4 +1,4 @@
-"""The scratch folder, where XLA writes its dumps, and the janitor that removes it."""
+"""The scratch folder, where XLA writes its dumps, and the cleanup of that folder and of the workers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ipyhlo.errors import PACKAGE_FOLDER, Cancelled, CompileError
@@ -19,7 +19,7 @@ _PROBE_BYTES = 64 << 10
 
 
 class DiskError(CompileError):
-    """No fault of the program, so it is raised, and never kept as a run's failure."""
+    """The scratch folder cannot be written. The program is not at fault, so this is never kept as its failure."""
 
     def __init__(self, cause: object) -> None:
         folder = os.path.dirname(janitor.path) or os.environ.get("TMPDIR") or "the temporary folder"
@@ -39,16 +39,19 @@ def _writing() -> Iterator[None]:
 
 
 class Janitor:
-    """Owns the scratch folder, and cleans up after a kernel that is killed. See janitor.py."""
+    """The owner of the scratch folder and the workers. Its own process, janitor.py, cleans up after a killed kernel."""
 
     def __init__(self) -> None:
-        self.on_exit: Callable[[], None] = lambda: None
-        self.reset()
+        self._inherited: list[subprocess.Popen[bytes]] = []  # a parent's, kept so that they are never finalized here
+        self._reset()
         atexit.register(self._finish)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._leave_all_to_the_parent)
 
-    def reset(self) -> None:
+    def _reset(self) -> None:
         self.path = ""
-        self.process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._workers: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._is_finished = False
 
@@ -59,9 +62,9 @@ class Janitor:
             with _writing():
                 self.path = self.path or tempfile.mkdtemp(prefix="ipyhlo-")
                 os.makedirs(self.path, mode=0o700, exist_ok=True)  # in case a cleaner of old files took it
-            if self.process is None:
+            if self._process is None:
                 script = os.path.join(PACKAGE_FOLDER, "worker", "janitor.py")
-                self.process = subprocess.Popen(
+                self._process = subprocess.Popen(
                     [sys.executable, "-I", "-S", script, self.path, str(os.getpid())],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
@@ -71,17 +74,42 @@ class Janitor:
                 )
             return self.path
 
-    def tell(self, line: str) -> None:
-        if self.process and self.process.stdin:
+    def adopt(self, worker: subprocess.Popen[bytes]) -> None:
+        self._workers.add(worker)
+        self._tell(f"+{worker.pid}")
+
+    def kill(self, worker: subprocess.Popen[bytes]) -> None:
+        worker.kill()
+        worker.wait()
+        self._workers.discard(worker)
+        self._tell(f"-{worker.pid}")
+        with contextlib.suppress(OSError):
+            assert worker.stdin
+            worker.stdin.close()
+
+    def _tell(self, line: str) -> None:
+        if self._process and self._process.stdin:
             with contextlib.suppress(OSError, ValueError):
-                self.process.stdin.write(f"{line}\n".encode())
+                self._process.stdin.write(f"{line}\n".encode())
 
     def _finish(self) -> None:
-        if self.process:
+        if self._process:
             self._is_finished = True
-            self.on_exit()
+            for worker in list(self._workers):
+                self.kill(worker)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.communicate(timeout=2)
+                self._process.communicate(timeout=2)
+
+    def _leave_all_to_the_parent(self) -> None:
+        """A forked child starts its own processes. Its copies of the pipes would keep the parent's from closing."""
+        null = os.open(os.devnull, os.O_RDWR)
+        for popen in filter(None, [self._process, *self._workers]):
+            self._inherited.append(popen)
+            for pipe in (popen.stdin, popen.stdout, popen.stderr):
+                if pipe and not pipe.closed:  # closing it would wait for a lock that a thread of the parent held
+                    os.dup2(null, pipe.fileno(), inheritable=False)
+        os.close(null)
+        self._reset()
 
 
 janitor = Janitor()
@@ -96,7 +124,7 @@ def check_room() -> None:
 
 @contextlib.contextmanager
 def dump_space() -> Iterator[Path]:
-    """XLA compiles on when it cannot write a dump. While what it did write is still there, the disk is still full."""
+    """A folder for dumps. XLA compiles on when the disk is full, so check for that before the dumps are removed."""
     with _writing():
         folder = Path(tempfile.mkdtemp(dir=janitor.folder()))
     try:
