@@ -1,10 +1,9 @@
-"""Find the pass behind a failure, and the input and options that make it fail again."""
+"""Fault localization: the pass behind a failure, and the input and options that reproduce it."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo.ir.source_files import under_home
@@ -12,10 +11,10 @@ from ipyhlo.mlir import pass_manager
 from ipyhlo.mlir.pipeline import Pass
 from ipyhlo.options.exclusions import MLIR, XLA
 from ipyhlo.options.table import TABLE, Options, effect_of
-from ipyhlo.passes.plan import Plan, Planned, resolve
+from ipyhlo.passes.plan import Planned, resolve
 from ipyhlo.passes.registry import UserPasses
 from ipyhlo.programs import reproducer
-from ipyhlo.stages.stage import Context
+from ipyhlo.stages.stage import Context, Stage
 from ipyhlo.steps.node import Node
 from ipyhlo.steps.result import Failure, StageResult
 from ipyhlo.steps.snapshot import Snapshot
@@ -23,44 +22,36 @@ from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """A failure, with what a reproducer of it holds."""
-
-    failure: Failure
-    module: Snapshot
-    options: dict[str, Any]
-
-
-def in_mlir(result: StageResult, plan: Plan, options: Options) -> Recipe:
-    """A pass may leave a dialect that cannot be read back, so the recipe starts at the last module that can be."""
+def in_mlir(result: StageResult, context: Context) -> StageResult:
+    """A pass may leave a dialect that cannot be read back, so the reproducer starts at the last module that can be."""
     assert result.failure and result.initial
     inputs = [result.initial, *(step.after for step in result.steps)]
     last = len(result.steps)
-    first = next((at for at in range(last, 0, -1) if _is_readable(inputs[at], options)), 0)
+    first = next((at for at in range(last, 0, -1) if _is_readable(inputs[at], context.options)), 0)
     if first < last and pass_manager.UNREADABLE in result.failure.message:
-        return _after_pass(result.failure, result.steps, first, plan, options)
-    failure = dataclasses.replace(result.failure, stage=MLIR)
-    return Recipe(failure, inputs[first], running(plan.active[first : last + 1], options))
+        return _after_pass(result, result.steps, first, context)
+    options = running(context.plan.active[first : last + 1], context.options)
+    return _reported(result, dataclasses.replace(result.failure, stage=MLIR), inputs[first], options, context)
 
 
-def in_xla(failure: Failure, module: Snapshot, options: Options) -> Recipe:
-    return Recipe(failure, module, for_xla(options))
+def in_xla(
+    result: StageResult, stage: Stage, context: Context, lowered: StageResult, converts: Callable[[Snapshot], bool]
+) -> StageResult:
+    """If XLA could not even read the module, the fault is that of the MLIR pass after which it no longer could."""
+    assert result.failure and lowered.final
+    if result.failure.site == "input" and not result.failure.timed_out:
+        for at, step in reversed(list(enumerate(lowered.steps))):
+            if step.changed and converts(step.before):
+                return _after_pass(result, lowered.steps, at, context)
+    failure = dataclasses.replace(result.failure, stage=stage.name)
+    return _reported(result, failure, lowered.final, for_xla(context.options), context)
 
 
-def in_conversion(
-    failure: Failure, steps: Sequence[Node], plan: Plan, options: Options, converts: Callable[[Snapshot], bool]
-) -> Recipe | None:
-    """The fault is that of the pass after which XLA no longer takes the module. None if it never did."""
-    for at in reversed(range(len(steps))):
-        if steps[at].changed and converts(steps[at].before):
-            return _after_pass(failure, steps, at, plan, options)
-    return None
-
-
-def _after_pass(failure: Failure, steps: Sequence[Node], at: int, plan: Plan, options: Options) -> Recipe:
-    """A named pipeline answers as a whole, since its passes leave ops that are meant only for its later ones."""
-    passes, first, end = plan.active, at, at + 1
+def _after_pass(result: StageResult, steps: Sequence[Node], at: int, context: Context) -> StageResult:
+    """A named pipeline is blamed as a whole, since its passes leave ops that are meant only for its later ones."""
+    assert result.failure
+    passes, options = context.plan.active, context.options
+    first, end = at, at + 1
     group = passes[at].step.group
     while group and first > 0 and passes[first - 1].step.group == group:
         first -= 1
@@ -69,8 +60,8 @@ def _after_pass(failure: Failure, steps: Sequence[Node], at: int, plan: Plan, op
     given = for_xla(options) | running(passes[first:end], options)
     if group and tuple(run.step for run in passes[first:end]) == resolve(Pass(group), options, UserPasses()):
         given["optimize"] = group
-    message = f"XLA cannot take the module that this pass leaves. Switch it off to go on. {failure.message}"
-    return Recipe(Failure(group or steps[at].name, message, stage=XLA), steps[first].before, given)
+    message = f"XLA cannot take the module that this pass leaves. Switch it off to go on. {result.failure.message}"
+    return _reported(result, Failure(group or steps[at].name, message, stage=XLA), steps[first].before, given, context)
 
 
 def _is_readable(snapshot: Snapshot, options: Options) -> bool:
@@ -82,7 +73,7 @@ def _is_readable(snapshot: Snapshot, options: Options) -> bool:
 
 
 def for_xla(options: Options) -> dict[str, Any]:
-    """Without the runs of MLIR's passes that are off, since the reproducer's pipeline is another."""
+    """The options that affect XLA. Excluded runs of MLIR's passes are left out: a reproducer has another pipeline."""
     kept = [each for each in options.exclusions if each.occurrence is None or each.applies_to(XLA)]
     kept = [each if each.occurrence is None else dataclasses.replace(each, stage=XLA) for each in kept]
     given = dataclasses.replace(options, excluded_passes=tuple(map(str, kept))).differences(Options())
@@ -104,13 +95,14 @@ def running(runs: Sequence[Planned], options: Options) -> dict[str, Any]:
     return {"optimize": ",".join(spelt)} | given
 
 
-def reported(result: StageResult, recipe: Recipe, context: Context) -> StageResult:
-    """The result with the recipe's failure, once its reproducer is written."""
-    failure = recipe.failure
+def _reported(
+    result: StageResult, failure: Failure, module: Snapshot, options: dict[str, Any], context: Context
+) -> StageResult:
+    """The result with this failure, once a reproducer of the module and options is written."""
     try:
         is_private = context.program.is_private
-        module = recipe.module.shown(not is_private).text
-        path = reproducer.write(failure, module, recipe.options, context.lowering.settings, is_private=is_private)
+        text = module.shown(not is_private).text
+        path = reproducer.write(failure, text, options, context.lowering.settings, is_private=is_private)
         failure = dataclasses.replace(failure, reproducer=path)
         said = f"A reproducer is in {under_home(path)}"
     except OSError as error:

@@ -33,7 +33,7 @@ def job_for(context: Context, module: Snapshot | None) -> Job:
 
 
 def _waits_for_mlir(context: Context) -> bool:
-    """Also if the program does not lower, since that is reported as a failure of the stablehlo stage."""
+    """Whether MLIR has passes to run, or the program does not lower, which the stablehlo stage reports."""
     try:
         return bool(context.plan.listed or not context.lowering)
     except Exception:
@@ -59,20 +59,13 @@ def _run(context: Context) -> StageResult:
 def explained(context: Context, result: StageResult, stage: Stage) -> StageResult:
     """XLA's failure, with a reproducer. If XLA could not even read the module, an MLIR pass may be at fault."""
 
-    def is_unread(failure: Failure | None) -> bool:
-        return failure is not None and failure.site == "input"
-
     def converts(module: Snapshot) -> bool:
-        return not is_unread(compiling.run(job_for(context, module), context.options.limits).failure)
+        failure = compiling.run(job_for(context, module), context.options.limits).failure
+        return failure is None or failure.site != "input"
 
-    assert result.failure
     if context.is_trial or not (lowered := context.stage(STABLEHLO)).final:
         return result
-    failure, recipe = dataclasses.replace(result.failure, stage=stage.name), None
-    if is_unread(failure) and not failure.timed_out:
-        recipe = failures.in_conversion(failure, lowered.steps, context.plan, context.options, converts)
-    recipe = recipe or failures.in_xla(failure, lowered.final, context.options)
-    return failures.reported(result, recipe, context)
+    return failures.in_xla(result, stage, context, lowered, converts)
 
 
 def _readable(context: Context, result: StageResult) -> StageResult:
@@ -102,8 +95,9 @@ def _asserting_no_allocation(context: Context, result: StageResult) -> StageResu
     fresh = [str(output) for at, output in enumerate(context.program.outputs) if at not in reused]
     if not fresh:
         return result
+    more = " and more" if len(fresh) > 10 else ""
     message = (
-        f"No donated input is reused by {', '.join(fresh[:10])}{' and more' * (len(fresh) > 10)}. "
+        f"No donated input is reused by {', '.join(fresh[:10])}{more}. "
         "Donate an input of the same shape and type, with jax.jit(f, donate_argnums=...)."
     )
     return dataclasses.replace(result, final=None, failure=Failure(NONALLOCATING, message, site="output"))

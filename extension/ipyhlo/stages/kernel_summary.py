@@ -1,4 +1,4 @@
-"""What a kernel leads with: its lines of Python, its hot loop, its vectors, and on a GPU what each thread takes."""
+"""A kernel's summary: its lines of Python, its hot loop, its vectors, and on a GPU its registers and memory."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ def of_code(kernel: Kernel, code: Snapshot, sources: Sequence[Source]) -> str:
 def _origin(sources: Sequence[Source]) -> Iterator[str]:
     lines = sorted({source.whole_line: source for source in sources}.values())
     if len(lines) == 1:
-        text = f", `{textwrap.shorten(lines[0].text, 80, placeholder='…')}`" * bool(lines[0].text)
+        text = f", `{textwrap.shorten(lines[0].text, 80, placeholder='…')}`" if lines[0].text else ""
         yield f"It computes {lines[0].label}:{lines[0].line}{text}."
     elif lines:
-        more = f" and {len(lines) - _MOST_LINES} more" * (len(lines) > _MOST_LINES)
+        more = f" and {len(lines) - _MOST_LINES} more" if len(lines) > _MOST_LINES else ""
         yield f"It computes {', '.join(f'{line.label}:{line.line}' for line in lines[:_MOST_LINES])}{more}."
 
 
@@ -66,11 +66,9 @@ def _vectors(language: str, lines: list[str]) -> str:
         return f"It loads or stores vectors of {max(moved)} bits."
     elif bits := next((bits for bits, register in _REGISTERS.items() if any(map(register.search, lines))), 0):
         return f"Its vectors have {bits} bits."
-    return (
-        "It loads and stores scalars."
-        if any(".global" in line for line in lines) and language == "asm"
-        else "It works on scalars."
-    )
+    if language == "asm" and any(".global" in line for line in lines):
+        return "It loads and stores scalars."
+    return "It works on scalars."
 
 
 def of_threads(kernel: Kernel, limits: Limits) -> str:

@@ -40,8 +40,7 @@ def _run(context: Context) -> StageResult:
     result = _passes(initial, context.plan, context.options)
     if not result.failure or context.is_trial:
         return result
-    recipe = failures.in_mlir(result, context.plan, context.options)
-    return failures.reported(result, recipe, context)
+    return failures.in_mlir(result, context)
 
 
 def _passes(initial: Snapshot, plan: Plan, options: Options) -> StageResult:
@@ -64,7 +63,7 @@ def _passes(initial: Snapshot, plan: Plan, options: Options) -> StageResult:
 
 
 def apply(id_: PassId, step: Pass, before: Snapshot, options: Options) -> Node:
-    """Raises Stopped."""
+    """Run one pass in a worker, or find its result in the cache. Raises Stopped."""
     key = (step, before, options.max_ops)
     if not (done := remembered(key, options.timeout)):
         activity.report(f"MLIR: {step.name}")

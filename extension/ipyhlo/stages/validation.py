@@ -1,4 +1,4 @@
-"""Make sure that a program can be compiled under some options, now rather than when a stage is first asked for."""
+"""Validation of options against a program, so that a bad one is refused before any stage runs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.program import Program
 from ipyhlo.stages.jaxpr import JAXPR
 from ipyhlo.targets import TARGETS
-from ipyhlo.xla import compiling, flags, jobs, probe
+from ipyhlo.xla import compiling, jobs, probe
 
 
 def checked(program: Program, options: Options, entry: Entry, user_passes: UserPasses) -> tuple[Options, Plan]:
@@ -34,7 +34,7 @@ def checked(program: Program, options: Options, entry: Entry, user_passes: UserP
         raise OptionError(f"target={options.target} is not available. {problem}")
     limits.check_ops(program.ops(options, 0), options)
     planned = plan_for(program, options, entry, user_passes)
-    options = _with_exact_exclusions(program, flags.typed(options), planned)
+    options = _with_exact_exclusions(program, probe.with_typed_flags(options), planned)
     planned = dataclasses.replace(planned, exclusions=options.exclusions)
     if entry.stage != JAXPR.name:  # a jaxpr is worth seeing even if it does not lower
         _check_size(program, options, planned)
@@ -74,7 +74,7 @@ def _with_exact_exclusions(program: Program, options: Options, planned: Plan) ->
 
 
 def _xla_names(program: Program, options: Options, wanted: str) -> Iterator[frozenset[str]]:
-    """A few passes run only for some programs, such as those sharded in the older way. So last comes the user's own."""
+    """Names of XLA's passes, cheapest first. A few run only for some programs, so the user's own is compiled last."""
     yield (plain := probe.compiled(options).names)
     yield (sharded := probe.compiled(options, sharded=True).names)
     if not is_near_any(wanted, plain | sharded):

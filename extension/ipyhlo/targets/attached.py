@@ -60,7 +60,7 @@ class Attached(Target):
 
 
 def attached(platform: str, device_ids: Sequence[int] = ()) -> Attached:
-    """In the kernel, whose own numbers the `device_ids` are."""
+    """The target for these devices. Call it in the kernel, since `device_ids` are the kernel's numbers."""
     import jax
 
     local = {}

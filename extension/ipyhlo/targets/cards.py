@@ -54,7 +54,7 @@ class Card:
     @property
     def peaks(self) -> Peaks:
         flops = 2e9 * self.cores * self.units_per_core * self.gigahertz  # a fused multiply-add counts as two
-        family = _FAMILIES[self.capability] if self.capability in _FAMILIES else _Family(16, 0, 0, 0)
+        family = _FAMILIES.get(self.capability, _Family(16, 0, 0, 0))
         return Peaks(
             f"the {self.name.upper()}",
             self.gigabytes_per_second * 1e9,
@@ -77,7 +77,7 @@ CARDS = (
 
 
 def peaks_of(model: str) -> Peaks | None:
-    """For a card as its driver names it. A word that a row lacks, such as PCIe or 40GB, makes it another card."""
+    """Look a card up by its driver's name. A word that a row lacks, such as PCIe or 40GB, makes it another card."""
     words = _words(model)
     return next((card.peaks for card in CARDS if card.name in words and words <= _words(card.model)), None)
 
@@ -87,7 +87,7 @@ def _words(model: str) -> set[str]:
 
 
 def _peaks_described(description: str) -> Peaks | None:
-    """From XLA's gpu_target_config.pbtxt. Its tensor cores do as much in a cycle as a listed card's of its family."""
+    """An unlisted card's tensor cores are taken to do as much in a cycle as those of a listed one of its family."""
 
     def number(field: str) -> float:
         found = re.search(rf"\b{field}: ([\d.]+)", description)
@@ -113,7 +113,7 @@ def _peaks_described(description: str) -> Peaks | None:
 
 
 def device_described(description: str) -> Device:
-    """From XLA's gpu_target_config.pbtxt."""
+    """The device that XLA's gpu_target_config.pbtxt describes."""
     size = re.search(r"device_memory_size: (\d+)", description)
     capacity = int(size[1]) if size else None
     return Device(capacity, capacity and allocatable(capacity), _peaks_described(description))

@@ -23,19 +23,17 @@ _SOFTWARE = {
 # With no card to ask, XLA looks CUB's scratch space up by description, and for any other sorts without CUB.
 _KNOWN_TO_CUB = ("NVIDIA H100 80GB HBM3", "NVIDIA B200")
 # The XLA of jax 0.10 refuses the first three, and cannot compile a sort by CUB without a real card.
-_NEWER = frozenset(
-    {
-        "reserved_shared_memory_per_block",
-        "max_blocks_per_multiprocessor",
-        "collective_memory_granularity",
-        "cub_version",
-    }
+_NEWER = (
+    "reserved_shared_memory_per_block",
+    "max_blocks_per_multiprocessor",
+    "collective_memory_granularity",
+    "cub_version",
 )
 
 
 @dataclass(frozen=True)
 class _Rates:
-    """Of one core. With autotuning off, XLA chooses the tiles of a matrix product by these."""
+    """The rates of one core. With autotuning off, XLA chooses the tiles of a matrix product by these."""
 
     halves_per_unit: int
     f64_units: int
@@ -86,9 +84,11 @@ def text(card: Card, for_an_old_xla: bool = False) -> str:
         **_SOFTWARE,
         **_units(card),
     }
+    if for_an_old_xla:
+        device = {name: value for name, value in device.items() if name not in _NEWER}
     known = card.model if card.model in _KNOWN_TO_CUB else _KNOWN_TO_CUB[0]
     whole = {"gpu_device_info": device, "platform_name": "CUDA", "device_description_str": known}
-    return " ".join(_printed(whole, _NEWER if for_an_old_xla else frozenset()))
+    return " ".join(_printed(whole))
 
 
 def _units(card: Card) -> dict[str, Any]:
@@ -112,10 +112,10 @@ def _table(rates: Mapping[tuple[int, ...], tuple[float, int, int]]) -> dict[str,
     return {"rate_infos": rows}
 
 
-def _printed(fields: Mapping[str, Any], without: frozenset[str]) -> Iterator[str]:
+def _printed(fields: Mapping[str, Any]) -> Iterator[str]:
     for name, values in fields.items():
-        for value in () if name in without else values if isinstance(values, list) else [values]:
+        for value in values if isinstance(values, list) else [values]:
             if isinstance(value, dict):
-                yield f"{name} {{ {' '.join(_printed(value, without))} }}"
+                yield f"{name} {{ {' '.join(_printed(value))} }}"
             else:
                 yield f"{name}: {value if isinstance(value, _Enum) else json.dumps(value)}"

@@ -21,7 +21,7 @@ _GPU_FILES = ("/dev/nvidiactl", "/dev/dxg")  # the latter under WSL
 
 
 def installed() -> dict[str, str]:
-    """Asks the installer's records, since `pip uninstall` can leave a folder that still imports."""
+    """Versions from the installer's records, since `pip uninstall` can leave a folder that still imports."""
     return {name: found.version for name in _PARTS for found in itertools.islice(metadata.distributions(name=name), 1)}
 
 
@@ -43,7 +43,7 @@ def mismatch() -> str:
 
 @functools.cache
 def prepare() -> None:
-    """Before JAX starts its backends."""
+    """Set the environment up for the plugin. Call it before JAX starts its backends."""
     if not installed():
         return
     if problem := mismatch():

@@ -30,7 +30,7 @@ def in_a_package(tool: str) -> Path | None:
 
 
 def found(tool: str) -> str | Path | None:
-    """First where XLA looks, since an older ptxas may not read the PTX that was written for a newer."""
+    """Look first where XLA does, since an older ptxas may not read the PTX that was written for a newer."""
     root = os.environ.get("CUDA_ROOT")
     return (root and shutil.which(tool, path=Path(root, "bin"))) or in_a_package(tool) or shutil.which(tool)
 
@@ -43,7 +43,7 @@ def usage(ptx: str, kernel: str, seconds: float) -> Usage:
 
 
 def sass(ptx: str, kernel: str, seconds: float) -> str:
-    """Without addresses, so that one added instruction does not change every line of a diff."""
+    """A kernel's SASS, without addresses, so that one added instruction does not change every line of a diff."""
     with tempfile.TemporaryDirectory() as folder:
         _assembled(ptx, kernel, Path(folder), seconds)
         listed = _run("nvdisasm", ["-c", "kernel.cubin"], Path(folder), seconds).stdout

@@ -1,4 +1,4 @@
-"""The most that a device can do in a second, which is what estimates of time are made from."""
+"""A device's peak rates of arithmetic and traffic: the ceilings of the roofline model."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ class Device:
 
 @dataclass(frozen=True)
 class Target:
-    """It is a frozen value, since it is part of a job's key and travels to the worker."""
+    """A target is a frozen value, since it is part of a job's key and travels to the worker."""
 
     can_execute: ClassVar[bool] = True
     needs_hardware: ClassVar[bool] = False  # its worker must open an accelerator
@@ -50,12 +50,12 @@ class Target:
         return self.backend.fast_math if fastmath else {}
 
     def devices(self, count: int, in_client: int) -> list[Any]:
-        """JAX's, in the worker. `in_client` is how many the backend should believe there are."""
+        """JAX's devices, in the worker. `in_client` is how many the backend should believe there are."""
         raise NotImplementedError
 
 
 class Cpu(Target):
-    """As any number of virtual devices."""
+    """This machine's CPU, as any number of virtual devices."""
 
     @property
     def device(self) -> Device:

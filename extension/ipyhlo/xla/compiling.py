@@ -31,8 +31,9 @@ _LOST_DUMP = re.compile(r"Could not (?:write XLA debug data|create directory|ope
 
 
 def run(job: Job, limits: Limits, usual: Sequence[Node] = (), offer: Offer = lambda _: None) -> StageResult:
-    """For a large program on CPU, `offer` gets the steps while XLA is still generating code, which may yet fail.
+    """Compile a job, or find its steps in the cache.
 
+    For a large program on CPU, `offer` gets the steps while XLA is still generating code, which may yet fail.
     `usual` are a tiny program's passes, with none switched off.
     """
     key = (XLA, job, limits.isolate, bool(usual))
@@ -49,23 +50,21 @@ def run(job: Job, limits: Limits, usual: Sequence[Node] = (), offer: Offer = lam
 
 
 class _Dumps:
-    """They are compressed and deleted while XLA works on, since a large model's would fill gigabytes."""
+    """XLA's dumps. Each is compressed and deleted while XLA works on, since a large model's would fill gigabytes."""
 
     def __init__(self, folder: Path, job: Job) -> None:
         self._folder, self._long_name = folder, compiler.long_name(job.module.abridged).encode()
         self._latest: tuple[bytes, Snapshot] | None = None
 
     def snapshot(self, raw: bytes) -> Snapshot:
-        return Snapshot.of(
-            "hlo", raw.replace(compiler.STAND_IN_NAME.encode(), self._long_name, 1) if self._long_name else raw
-        )
+        if self._long_name:
+            raw = raw.replace(compiler.STAND_IN_NAME.encode(), self._long_name, 1)
+        return Snapshot.of("hlo", raw)
 
     def of_dump(self, raw: bytes) -> Snapshot:
         if not self._latest or self._latest[0] != raw:  # a pipeline's first dump usually repeats the one before
-            self._latest = (
-                raw,
-                self.snapshot(raw if jax_private.DUMPS_SORT_CONFIGS else parser.with_sorted_configs(raw)),
-            )
+            text = raw if jax_private.DUMPS_SORT_CONFIGS else parser.with_sorted_configs(raw)
+            self._latest = raw, self.snapshot(text)
         return self._latest[1]
 
     def take(self, prefix: str, is_written: bool) -> Snapshot | None:
@@ -85,8 +84,11 @@ def _compile(
     job: Job, limits: Limits, offer: Offer, quick: bool, every: bool = False, alone: bool = False
 ) -> StageResult:
     """With `every`, XLA dumps after each pass that succeeds, so one that has no dump has returned an error."""
+    is_paced = quick and not alone and pacer.is_worthwhile(job, limits)
+    beside: pacer.Pacer | None = None
 
     def on_log(line: str) -> None:
+        nonlocal beside
         if (lost := _LOST_DUMP.search(line)) and "name too long" not in line:
             raise scratch.DiskError(lost[1].strip())
         had_ended = log.optimized is not None
@@ -95,14 +97,13 @@ def _compile(
             steps.current.op_counts  # noqa: B018 - the pass list needs these, and this thread is idle while XLA works
         if log.optimized and not had_ended and log.optimized.blob.size >= _LARGE_BYTES:
             offer(steps.finish(log.optimized))
-        if beside and not beside.has_begun:  # now, so that this compile has the warm worker
-            beside.begin()
+        if is_paced and not beside:  # now, so that this compile has the warm worker
+            beside = pacer.Pacer(job, limits)
         if beside and beside.compiled and log.optimized:
             raise pacer.Overtaken
 
     activity.report("XLA: starting")
     steps, stopped, start = StepBuilder(), None, time.perf_counter()
-    beside = pacer.Pacer(job, limits) if quick and not alone and pacer.is_worthwhile(job, limits) else None
     with scratch.dump_space() as folder:
         files = _Dumps(folder, job)
         log = PassLog(steps, files.take)
@@ -128,7 +129,7 @@ def _compile(
     if not stopped:
         finished = steps.finish(files.snapshot(done.text.raw))
         return dataclasses.replace(finished, seconds=done.seconds, cost=done.cost, buffers=done.buffers)
-    if beside and stopped.how == "crash":  # perhaps for want of the memory that the pacer took
+    if is_paced and stopped.how == "crash":  # perhaps for want of the memory that the pacer took
         return _compile(job, limits, offer, quick, alone=True)
     result = steps.result
     if every and log.without_dump:
@@ -142,19 +143,20 @@ def _compile(
 
 
 def _failed(result: StageResult, culprit: PassId | None, message: str, timed_out: bool) -> StageResult:
-    has_begun = bool(result.nodes)
     if verified := re.search(r"Failed after (\S+)\s*$", message, re.MULTILINE):
-        name = steady_name(verified[1])
-        is_at_start = name == "pipeline-start"
-        suspects = [node.id for node in result.steps if (node.changed if is_at_start else node.name == name)]
-        culprit = suspects[-1] if suspects else None if is_at_start else PassId(XLA, name)
-        has_begun = False
+        culprit = _rejected(result, steady_name(verified[1]))
     if culprit:
         failure = Failure(culprit.name, message, timed_out=timed_out)
-    elif has_begun:
+        return result.ending_in(failure, dataclasses.replace(culprit, part=0))
+    if result.nodes and not verified:
         failure = Failure("code generation", message, timed_out=timed_out, site="output")
     else:
         failure = Failure("conversion to HLO", message, timed_out=timed_out, site="input")
-    return result.ending_in(
-        failure, dataclasses.replace(culprit, part=0) if culprit else PassId(XLA, failure.pass_name)
-    )
+    return result.ending_in(failure, PassId(XLA, failure.pass_name))
+
+
+def _rejected(result: StageResult, name: str) -> PassId | None:
+    """The pass whose output XLA's verifier rejected, when it ran after `name`."""
+    if name == "pipeline-start":
+        return next((node.id for node in reversed(result.steps) if node.changed), None)
+    return next((node.id for node in reversed(result.steps) if node.name == name), PassId(XLA, name))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +22,7 @@ from ipyhlo.steps.cache import Cache
 from ipyhlo.steps.node import Kind, Node, PassId
 from ipyhlo.steps.result import CACHE_BYTES
 from ipyhlo.steps.snapshot import Snapshot
+from ipyhlo.targets import cuda_tools
 from ipyhlo.worker import client, scratch
 from ipyhlo.worker.process import Stopped
 from ipyhlo.xla import kernels
@@ -28,20 +32,15 @@ _ALONE = "The steps above are those of this kernel compiled on its own."
 _SAME = f"{_ALONE} This is its text in the whole program, which has the same instructions."
 _OTHER = f"{_ALONE} In the whole program, where its buffers lie otherwise, XLA generates this code, which differs."
 _BETWEEN = "XLA changed the module outside any pass, as when it links in its own maths functions."
-
-
-@dataclass(frozen=True)
-class _Made:
-    name: str
-    kind: Kind
-    after: Snapshot
-    note: str = ""
+_PTXAS = "NVIDIA's assembler turns PTX into SASS, the instructions that the GPU runs."
 
 
 @dataclass(frozen=True)
 class Chain:
+    """Steps that each start from the text that the last one left."""
+
     start: Snapshot
-    links: list[_Made]
+    links: list[Node]
 
     @property
     def end(self) -> Snapshot:
@@ -49,23 +48,20 @@ class Chain:
 
     def add(self, name: str, after: Snapshot | None, note: str = "", kind: Kind = "pass") -> None:
         """A pass that goes through several functions or loops in a row is one step."""
+        after = after or self.end
         if self.links and self.links[-1].name == name:
-            after = after or self.end
             self.links.pop()
-        self.links.append(_Made(name, kind, after or self.end, note))
+        self.links.append(Node(PassId("", name), kind, self.end, after, note=note))
 
     def reach(self, name: str, after: Snapshot, note: str) -> None:
         if after != self.end:
             self.add(name, after, note, "between")
 
     def nodes(self, outer: PassId) -> list[Node]:
-        runs: collections.Counter[str] = collections.Counter()
-        nodes: list[Node] = []
-        for link in self.links:
-            id_ = PassId(outer.stage, link.name, runs[link.name], within=outer)
-            nodes.append(Node(id_, link.kind, nodes[-1].after if nodes else self.start, link.after, note=link.note))
-            runs[link.name] += 1
-        return nodes
+        """The steps, numbered and placed inside `outer`."""
+        runs: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+        ids = (PassId(outer.stage, link.name, next(runs[link.name]), within=outer) for link in self.links)
+        return [dataclasses.replace(link, id=id_) for link, id_ in zip(self.links, ids)]
 
 
 @dataclass(frozen=True)
@@ -82,7 +78,28 @@ class Passes:
 _found: Cache[tuple[Job, str], Passes] = Cache(CACHE_BYTES // 4, weigh=lambda passes: passes.weight)
 
 
-def of_kernel(job: Job, kernel: Kernel, limits: Limits) -> Passes:
+def llvm_steps(job: Job, kernel: Kernel, limits: Limits, outer: PassId) -> list[Node]:
+    return _cached(job, kernel, limits).to_llvm.nodes(outer)
+
+
+def native_steps(job: Job, kernel: Kernel, limits: Limits, outer: PassId) -> list[Node]:
+    nodes = _cached(job, kernel, limits).to_machine_code.nodes(outer)
+    if not kernel.ptx_module:
+        return nodes
+    id_, ptx = PassId(outer.stage, "ptxas", within=outer), nodes[-1].after
+    activity.report("Disassembling")
+    try:
+        return [*nodes, Node(id_, "pass", ptx, _sass(kernel.ptx_module, kernel.name, limits.seconds), note=_PTXAS)]
+    except CompileError as error:
+        return [*nodes, Node(id_, "between", ptx, ptx, note=f"The SASS is not known. {error}")]
+
+
+@functools.lru_cache(maxsize=32)
+def _sass(module: Blob, name: str, seconds: float) -> Snapshot:
+    return Snapshot.of("sass", cuda_tools.sass(module.text, name, seconds))
+
+
+def _cached(job: Job, kernel: Kernel, limits: Limits) -> Passes:
     return _found.fetch((job, kernel.name), lambda: _passes(job, kernel, limits))
 
 
@@ -113,7 +130,8 @@ def _emitters_log(files: list[Path], name: str) -> str:
 
 
 def _chained(kernel: Kernel, name: str, alone: kernels.Texts, emitted: str, runs: list[pass_logs.Printed]) -> Passes:
-    to_llvm = _emitting(pass_logs.of_mlir(emitted), Snapshot("llvm", alone.unoptimized))
+    assert kernel.texts
+    to_llvm = _emitting(pass_logs.of_mlir(emitted), alone.unoptimized)
     defines = re.compile(rf'^define .*@"?{re.escape(name)}"?\(', re.MULTILINE)
     is_ours = False  # XLA also optimizes a module of constants, and one for each other stage of a sort
     for run in (run for run in runs if not run.title):
@@ -131,17 +149,16 @@ def _chained(kernel: Kernel, name: str, alone: kernels.Texts, emitted: str, runs
             machine_code.function_of(module, name), machine_code.function_of(run.after, name)
         )
         to_llvm.add(run.name, Snapshot.of("llvm", spliced) if spliced else None, run.title)
-    to_llvm.reach("(between passes)", Snapshot("llvm", alone.optimized), _BETWEEN)
-    _end_at(to_llvm, Snapshot("llvm", kernel.optimized), name, kernel.name)
+    to_llvm.reach("(between passes)", alone.optimized, _BETWEEN)
+    _end_at(to_llvm, kernel.texts.optimized, name, kernel.name)
 
     backend = Chain(Snapshot.of("llvm", machine_code.function_of(alone.optimized.text, name)), [])
     for run in late[on_ir:]:
         language = "mir" if _is_machine_ir(run) else "llvm"
-        backend.add(
-            run.name, Snapshot.of(language, machine_code.function_of(run.after, name)) if run.after else None, run.title
-        )
-    backend.reach("(emit code)", Snapshot("asm", alone.machine_code), "Writes the instructions out.")
-    _end_at(backend, Snapshot("asm", kernel.machine_code), name, kernel.name)
+        after = Snapshot.of(language, machine_code.function_of(run.after, name)) if run.after else None
+        backend.add(run.name, after, run.title)
+    backend.reach("(emit code)", alone.machine_code, "Writes the instructions out.")
+    _end_at(backend, kernel.texts.machine_code, name, kernel.name)
     return Passes(to_llvm, backend)
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from more_itertools import flatten, map_reduce
+
 from ipyhlo import activity
 from ipyhlo.ir import machine_code
 from ipyhlo.ir.hlo import attributes, buffer_assignment
@@ -35,13 +37,14 @@ _LAUNCH = re.compile(
     r".*shmem_bytes=(\d+)"
 )
 _LIBRARY_OPS = ("dot", "convolution", "custom-call", "fft", "cholesky", "triangular-solve", "sort")
+_NOT_DUMPED = "; XLA did not dump this."
 _ELIDED = re.compile(r"^ +(?:ROOT )?(%\S+) = \S+ constant\((\{\.\.\.\})\)", re.MULTILINE)
 
 
 class Texts(NamedTuple):
-    unoptimized: Blob  # LLVM IR, or a comment where there is none
-    optimized: Blob
-    machine_code: Blob
+    unoptimized: Snapshot  # LLVM IR, or a comment where there is none
+    optimized: Snapshot
+    machine_code: Snapshot
 
 
 class Launch(NamedTuple):
@@ -56,17 +59,14 @@ class Kernel:
     name: str
     instruction: str
     note: str
-    is_library_call: bool
-    unoptimized: Blob
-    optimized: Blob
-    machine_code: Blob
+    texts: Texts | None = None  # None for a library call
     ptx_module: Blob | None = None  # all that ptxas needs for it
     launch: Launch | None = None
     excerpt: Excerpt | None = None  # to compile it on its own
 
 
 def _weight(compiled: tuple[list[Kernel], float]) -> int:
-    return sum(len(blob.packed) + 1_000 for k in compiled[0] for blob in (k.unoptimized, k.optimized, k.machine_code))
+    return sum(len(text.blob.packed) + 1_000 for kernel in compiled[0] for text in kernel.texts or ())
 
 
 _compiled: Cache[Job, tuple[list[Kernel], float]] = Cache(CACHE_BYTES // 4, weigh=_weight)
@@ -86,13 +86,13 @@ def of_job(job: Job, final_hlo: Snapshot, limits: Limits) -> list[Kernel]:
 
 
 def _with_excerpts(kernels: list[Kernel], listing: Listing, files: Sequence[Path]) -> list[Kernel]:
-    """Now, while the program is parsed, so that opening a kernel later takes no time that grows with the program."""
-    assigned = next((file for file in files if file.name.endswith(buffer_assignment.FILE_ENDING)), None)
-    cutter = Cutter(Flow(listing), buffer_assignment.parse(assigned.read_text(errors="replace")) if assigned else [])
+    """Cut the excerpts now, while the program is parsed, so that opening a kernel is quick however large that is."""
+    assigned = next(_contents(files, buffer_assignment.FILE_ENDING), None)
+    cutter = Cutter(Flow(listing), buffer_assignment.parse(assigned) if assigned else [])
     places = {op.label: at for at, op in enumerate(listing.ops) if op.name}
     return [
         dataclasses.replace(kernel, excerpt=cutter.excerpt(places[kernel.instruction]))
-        if kernel.instruction and not kernel.is_library_call
+        if kernel.instruction and kernel.texts
         else kernel
         for kernel in kernels
     ]
@@ -113,32 +113,22 @@ def _contents(files: Sequence[Path], ending: str) -> Iterator[str]:
 
 
 def texts(files: Sequence[Path], target: Target) -> dict[str, Texts]:
-    before, after = (
-        machine_code.by_function(_contents(files, end), _DEFINE) for end in ("ir-no-opt.ll", "ir-with-opt.ll")
-    )
+    """Each kernel's code, by its name."""
+    before = machine_code.by_function(_contents(files, "ir-no-opt.ll"), _DEFINE)
+    after = machine_code.by_function(_contents(files, "ir-with-opt.ll"), _DEFINE)
     native = target.backend.machine_code(files)
-    found = {
-        name: (before.get(name) or after.get(name), after.get(name), native.get(name))
+    return {
+        name: Texts(
+            Snapshot.of("llvm", before.get(name) or after.get(name, _NOT_DUMPED)),
+            Snapshot.of("llvm", after.get(name, _NOT_DUMPED)),
+            Snapshot.of("asm", native.get(name, _NOT_DUMPED)),
+        )
         for name in {*before, *after, *native}
     }
-    return {
-        name: Texts(*(Blob.of(text or "; XLA did not dump this.") for text in each)) for name, each in found.items()
-    }
-
-
-def read(files: Sequence[Path], final_hlo: Snapshot, target: Target) -> list[Kernel]:
-    found, launches = texts(files, target), _launches(files)
-    modules = {name: Blob.of(ptx) for ptx in _contents(files, ".ptx") for name in re.findall(r"\.entry (\w+)\(", ptx)}
-    return [
-        Kernel(name, instruction, note, True, *[Blob.of(f"; {note}")] * 3)  # type: ignore[arg-type]
-        if is_call
-        else Kernel(name, instruction, note, False, *found[name], modules.get(name), launches.get(name))
-        for name, instruction, note, is_call in _in_order(final_hlo.listing, set(found), launches)
-    ]
 
 
 def _launches(files: Sequence[Path]) -> dict[str, Launch]:
-    """Each GPU kernel's first."""
+    """The first launch of each GPU kernel."""
     launches: dict[str, Launch] = {}
     for text in _contents(files, ".thunk_sequence.txt"):
         for name, instruction, *grids, shared in _LAUNCH.findall(text):
@@ -155,31 +145,40 @@ def library_of(op: Op) -> str:
     return attributes.library(op) if is_custom and not attributes.is_tritons(op) else ""
 
 
-def _in_order(listing: Listing, names: set[str], launches: dict[str, Launch]) -> list[tuple[str, str, str, bool]]:
-    """The first fields of each Kernel, in the order of the program. Identical fusions share the first one's kernel."""
+def read(files: Sequence[Path], final_hlo: Snapshot, target: Target) -> list[Kernel]:
+    """The kernels in XLA's dumps, in the order of the program. Identical fusions share the first one's kernel."""
+    found, launches, ops = texts(files, target), _launches(files), final_hlo.listing.ops
+    modules = {name: Blob.of(ptx) for ptx in _contents(files, ".ptx") for name in re.findall(r"\.entry (\w+)\(", ptx)}
+    kernels: list[Kernel] = []
 
-    def plain(name: str) -> str:
-        return re.sub(r"\W", "_", name.removeprefix("%")).removesuffix("_kernel").removesuffix("_computation")
+    def add(names: Sequence[str], instruction: str, note: str) -> None:
+        for name in names:
+            kernels.append(Kernel(name, instruction, note, found[name], modules.get(name), launches.get(name)))
 
-    waiting: dict[str, list[str]] = {}
-    for name in [*(name for name in launches if name in names), *sorted(names - launches.keys())]:
-        waiting.setdefault(plain(launches[name].instruction if name in launches else name), []).append(name)
-    fused = {callee for op in listing.ops if op.name == "fusion" for callee in op.callees}
-    kernels = []
-    for op in listing.ops:
+    names = [*(name for name in launches if name in found), *sorted(found.keys() - launches.keys())]
+    waiting = map_reduce(names, lambda name: _plain(launches[name].instruction if name in launches else name))
+    fused = {callee for op in ops if op.name == "fusion" for callee in op.callees}
+    for op in ops:
         if not op.name or op.parent in fused:
             continue
-        if own := waiting.pop(plain(op.label), None):
+        if own := waiting.pop(_plain(op.label), None):
             kind = "Triton fusion" if attributes.is_tritons(op) else op.name
             article = "The" if len(own) == 1 else "A"
-            kernels += [(name, op.label, f"{article} kernel of the {kind} {op.label}.", False) for name in own]
+            add(own, op.label, f"{article} kernel of the {kind} {op.label}.")
         elif what := library_of(op):
             note = f"{op.label} ({what}) is a library call. XLA generates no kernel for it."
-            kernels.append((op.label.removeprefix("%"), op.label, note, True))
-            for name in (name for callee in op.callees for name in waiting.pop(plain(listing.ops[callee].label), ())):
-                kernels.append((name, op.label, f"The function that the {op.name} {op.label} calls.", False))
-    rest = (name for own in waiting.values() for name in own)
-    notes = {name: f"The kernel of {each.instruction}, inside an asynchronous op." for name, each in launches.items()}
-    return kernels + [
-        (name, "", notes.get(name, "A function that kernels or the runtime call."), False) for name in rest
-    ]
+            kernels.append(Kernel(op.label.removeprefix("%"), op.label, note))
+            for callee in op.callees:
+                called = waiting.pop(_plain(ops[callee].label), [])
+                add(called, op.label, f"The function that the {op.name} {op.label} calls.")
+    for name in flatten(waiting.values()):
+        if name in launches:
+            add([name], "", f"The kernel of {launches[name].instruction}, inside an asynchronous op.")
+        else:
+            add([name], "", "A function that kernels or the runtime call.")
+    return kernels
+
+
+def _plain(name: str) -> str:
+    """The part of a name that a kernel shares with its instruction."""
+    return re.sub(r"\W", "_", name.removeprefix("%")).removesuffix("_kernel").removesuffix("_computation")

@@ -1,4 +1,4 @@
-"""Read XLA's log as the compile goes.
+"""A streaming parser of XLA's log, which builds the steps as the compile goes.
 
 The log has a line for the start and end of each pass and for each dump, so it gives true names, nesting and times.
 A dump's file name would not do: it can credit a change to a nested pipeline that merely saw it first.

@@ -1,4 +1,4 @@
-"""A second compile of a very large program, with no dumps of passes, on another core.
+"""Speculative execution: a second compile of a very large program, with no dumps of passes, on another core.
 
 XLA prints its dumps on its one compiling thread, so the compile that gives the steps falls behind a plain one. By the
 time that it has run its last pass, the pacer has generated the code, and the first compile need not do that again.
@@ -38,26 +38,23 @@ def is_worthwhile(job: Job, limits: Limits) -> bool:
 
 
 class Pacer(activity.Watcher):
-    """It only ever saves time. If it fails, or gives its worker up to another call, the first compile goes on alone."""
+    """The second compile, which begins at once. If it fails, or gives its worker up, the first one goes on alone."""
 
     def __init__(self, job: Job, limits: Limits) -> None:
         super().__init__(lambda _: None)
-        self._job, self._limits = job, limits
-        self.has_begun = False
+        self._lane = jobs.lane(job.target)
         self.compiled: compiler.Compiled | None = None
 
-    def begin(self) -> None:
         def work() -> compiler.Compiled:
             with scratch.dump_space() as folder:  # for the buffer assignment
-                return jobs.call(self._job, self._limits, compiler.compile_and_dump, str(folder), "", True)
+                return jobs.call(job, limits, compiler.compile_and_dump, str(folder), "", True)
 
-        self.has_begun = True
         activity.start(work, self, self._end)
 
     def _end(self, outcome: Future[compiler.Compiled]) -> None:
         self.compiled = None if outcome.exception() else outcome.result()
 
     def check(self, message: str = "") -> None:
-        if jobs.lane(self._job.target).is_crowded:
+        if self._lane.is_crowded:
             raise Cancelled("Another compile needs the worker.")
         super().check(message)
