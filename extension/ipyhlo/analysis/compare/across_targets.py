@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from more_itertools import map_reduce
+
 from ipyhlo.analysis import units
 from ipyhlo.analysis.communication.collectives import collectives
 from ipyhlo.analysis.memory import peak_memory
@@ -35,15 +37,11 @@ def _facts(compilation: Compilation) -> tuple[str, str, str, str]:
     fusions = [op for op in ops if op.name in ("fusion", "fusion-start") and not library_of(op)]
     by_triton = sum(map(attributes.is_tritons, fusions))
     peak, limit = peak_memory.peak_bytes(compilation), compilation.target.device.limit_bytes
-    moved: Counter[str] = Counter()
-    found = collectives(compilation)
-    for each in found:
-        moved[each.kind] += each.bytes_sent
-    kinds = Counter(each.kind for each in found)
+    sent = map_reduce(collectives(compilation), lambda each: each.kind, lambda each: each.bytes_sent)
+    moves = (f"{len(sizes):,} {kind} ({units.size(sum(sizes))} sent)" for kind, sizes in sorted(sent.items()))
     return (
-        f"{len(fusions):,}" + f" ({by_triton:,} by Triton)" * bool(by_triton),
+        f"{len(fusions):,} ({by_triton:,} by Triton)" if by_triton else f"{len(fusions):,}",
         units.listed(f"{count:,} to {name}" for name, count in sorted(calls.items())) or "none",
         "unknown" if peak is None else units.size(peak) + (f" of the {units.size(limit)} allowed" if limit else ""),
-        units.listed((f"{n:,} {kind} ({units.size(moved[kind])} sent)" for kind, n in sorted(kinds.items())), 6)
-        or "none",
+        units.listed(moves, 6) or "none",
     )

@@ -1,4 +1,4 @@
-"""Which buffers appeared at the peak, or went, from one run to another."""
+"""The diff of two runs' peak memory: which buffers appeared, and which went."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from ipyhlo.analysis import units
 from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.memory.buffers import Buffer, Kind
 from ipyhlo.analysis.memory.peak_memory import Memory
+from ipyhlo.compilation import Compilation
 from ipyhlo.ir.model import Source
+from ipyhlo.stages.hlo import HLO
 
 _MOST_TOLD = 3
 
@@ -36,6 +38,10 @@ class BufferChange:
         return self.bytes * (self.counts[1] - self.counts[0])
 
 
+def are_known(a: Compilation, b: Compilation) -> bool:
+    return all(c.stage(HLO).final and c.stage(HLO).buffers for c in (a, b))
+
+
 def between(a: Memory, b: Memory) -> list[BufferChange]:
     """The largest first. A line is known by its text, since two cells hold one function at different places."""
 
@@ -56,7 +62,16 @@ def between(a: Memory, b: Memory) -> list[BufferChange]:
     return sorted(changes, key=lambda change: -abs(change.gained_bytes))
 
 
-def sentences(a: Memory, b: Memory) -> Iterator[str]:
+def temporaries(a: Compilation, b: Compilation) -> Iterator[str]:
+    first, second = (c.stage(HLO).cost.temporary_bytes for c in (a, b))
+    if first is not None and second is not None and first != second:
+        yield f"Temporary memory is {units.size(first)} in a and {units.size(second)} in b."
+
+
+def sentences(first: Compilation, second: Compilation) -> Iterator[str]:
+    if not are_known(first, second):
+        return
+    a, b = peak_memory.memory(first), peak_memory.memory(second)
     changes = [each for each in between(a, b) if abs(each.gained_bytes) >= max(a.peak_bytes, b.peak_bytes) / 100]
     if units.size(a.peak_bytes) == units.size(b.peak_bytes) and not changes:
         return

@@ -1,4 +1,4 @@
-"""How two calls differ, in the terms that make jit compile again, and what usually cures each difference."""
+"""The reasons for a miss in jit's cache: how two calls differ, and what usually cures each difference."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def distance(a: Facts, b: Facts) -> int:
 
 
 def sentences(changes: Sequence[Change], wording: str = "{} changed from {} to {}.") -> list[str]:
-    """Like changes share one. `wording` takes the subject, the old value and the new."""
+    """Like changes share a sentence. `wording` takes the subject, the old value and the new."""
     alike: dict[tuple[Kind, str, str], list[str]] = collections.defaultdict(list)
     for change in changes:
         alike[change.kind, change.old, change.new].append(_clipped(spelt(change.path)) or "the arguments")
@@ -207,9 +207,8 @@ def _of_arrays(a: Facts, b: Facts) -> Iterator[Change]:
         if old != new:
             yield from _of_array(path, old, new)
         if (spelt(path) in a.donated) != (spelt(path) in b.donated):
-            yield Change(
-                DONATION, path, *("donated" if spelt(path) in each.donated else "not donated" for each in (a, b))
-            )
+            states = ("donated" if spelt(path) in each.donated else "not donated" for each in (a, b))
+            yield Change(DONATION, path, *states)
 
 
 def _of_array(path: str, old: Array, new: Array) -> Iterator[Change]:
@@ -222,8 +221,8 @@ def _of_array(path: str, old: Array, new: Array) -> Iterator[Change]:
     if old.is_weak != new.is_weak:
         yield Change(WEAK, path, *("weak" if each.is_weak else "not weak" for each in (old, new)))
     if bool(old.sharding) != bool(new.sharding):
-        placed = (f"committed to {each.sharding}" if each.sharding else "" for each in (old, new))
-        yield Change(COMMITMENT, path, *(each or "uncommitted" for each in placed))
+        placed = (f"committed to {each.sharding}" if each.sharding else "uncommitted" for each in (old, new))
+        yield Change(COMMITMENT, path, *placed)
     elif old.sharding != new.sharding:
         yield Change(SHARDING, path, old.sharding, new.sharding)
     if old.layout != new.layout:
@@ -231,7 +230,7 @@ def _of_array(path: str, old: Array, new: Array) -> Iterator[Change]:
 
 
 def _of_statics(a: Facts, b: Facts) -> Iterator[Change]:
-    """Of a value that differs, only the innermost parts that do. An owner comes before its parts."""
+    """Where a value differs, only its innermost parts that differ are named. An owner comes before its parts."""
     differing: dict[str, tuple[Static, Static]] = {}
     has_tokens = a.process == b.process
     for path, old in a.statics.items():

@@ -1,13 +1,14 @@
-"""Constants that differ between two runs, where the IR does not show it: large values are not printed."""
+"""Constants and arguments whose values differ between two runs. The IR may not show it: large values are elided."""
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator
 
 import numpy as np
+from more_itertools import map_reduce
 
 from ipyhlo.analysis.attribution import origins
+from ipyhlo.analysis.numerics import distances
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.dataflow import Flow
@@ -18,7 +19,15 @@ from ipyhlo.stages.hlo import HLO, job_of
 from ipyhlo.xla import jobs
 
 ELIDED = "constant({...})"
+HIDDEN = "Their instructions match, but large constants were printed without their values, and may differ."
 _LONG_KEY = 120  # of an MLIR constant: its values are too many to take in at a glance
+
+
+def revalued(a: Compilation, b: Compilation) -> list[str]:
+    """Inputs of one type on both sides that hold other numbers. They change no IR, but they do change results."""
+    pairs = zip(a.program.parameters, b.program.parameters)
+    alike = ((x, y) for x, y in pairs if x.type == y.type and x.is_held and y.is_held and x.array is not y.array)
+    return [x.name for x, y in alike if not have_same_bytes(x.on_host(x.array), y.on_host(y.array))]
 
 
 def captured(a: Compilation, b: Compilation) -> Iterator[str]:
@@ -43,16 +52,25 @@ def _differ(a: Value, b: Value) -> bool:
 
 
 def are_unknown(a: Compilation, b: Compilation) -> bool:
-    """As when an array has been deleted, or a capture has no digest of it."""
+    """Whether a constant's value is lost, as when it has been deleted, or a capture has no digest of it."""
     constants = (*a.program.constants, *b.program.constants)
     return a.program is not b.program and any(not each.is_held and not each.known_digest for each in constants)
+
+
+def may_be_missing(a: Compilation, b: Compilation) -> bool:
+    return a.program.may_lack_constants or b.program.may_lack_constants
+
+
+def are_hidden(a: Compilation, b: Compilation) -> bool:
+    final = a.stage(HLO).final
+    return may_be_missing(a, b) and final is not None and ELIDED in final.abridged
 
 
 def _extent(a: Value, b: Value) -> str:
     if not a.is_held or not b.is_held:
         return ""
     x, y = a.on_host(a.array), b.on_host(b.array)
-    differing = np.count_nonzero((x != y) & ((x == x) | (y == y)))
+    differing = np.count_nonzero(distances.differs(x, y))
     return f" in {differing:,} of {x.size:,} elements" if differing else " in the sign of a zero"
 
 
@@ -61,20 +79,17 @@ def in_module(a: Listing, b: Listing) -> Iterator[str]:
 
     def own(listing: Listing, other: Listing) -> dict[str, list[int]]:
         shared = {op.key for op in other.ops if op.name == "stablehlo.constant"}
-        found = collections.defaultdict(list)
-        for at, op in enumerate(listing.ops):
-            if op.name == "stablehlo.constant" and len(op.key) > _LONG_KEY and op.key not in shared:
-                found[op.type].append(at)
-        return found
+        large = (at for at, op in enumerate(listing.ops) if op.name == "stablehlo.constant" and len(op.key) > _LONG_KEY)
+        return map_reduce((at for at in large if listing.ops[at].key not in shared), lambda at: listing.ops[at].type)
 
     theirs = own(b, a)
     for type_, indices in own(a, b).items():
-        for at, _ in zip(indices, theirs[type_]):
+        for at, _ in zip(indices, theirs.get(type_, ())):
             yield f"The constant {a.ops[at].label} ({type_}{_place(a, at)}) has other values in b."
 
 
 def in_executable(a: Compilation, b: Compilation) -> Iterator[str]:
-    """For two runs whose final HLO reads the same. This compiles each again."""
+    """Constants that differ in two runs whose final HLO reads the same. This compiles each again."""
     final = a.final(HLO)
     if ELIDED not in final.abridged or not (a.compiles_here and b.compiles_here) or job_of(a) == job_of(b):
         return
