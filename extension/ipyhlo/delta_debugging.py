@@ -10,9 +10,10 @@ T = TypeVar("T")
 
 
 def fewest(items: Sequence[T], suffices: Callable[[list[T]], object]) -> list[T]:
-    """Drop blocks, the later ones first, and halve a block that cannot go. All the items together must suffice.
+    """A small subset that suffices, by delta debugging. All the items together must suffice.
 
-    Keeping k of n takes at most about 2k·log2(n/k) tests. The last one that passed is of the result.
+    It drops blocks, the later ones first, and halves a block that cannot go. Keeping k of n takes at most about
+    2k·log2(n/k) tests. The last test that passed was of the result.
     """
     kept = dict(enumerate(items))
 
@@ -32,7 +33,7 @@ def fewest(items: Sequence[T], suffices: Callable[[list[T]], object]) -> list[T]
 
 
 def first(items: Sequence[T], holds: Callable[[T], object]) -> T:
-    """By bisection, given that it holds from some item on, and for the last. The first is the likeliest."""
+    """The first item for which it holds, by bisection. It must hold for all later ones. Item 0 is the likeliest."""
     if len(items) == 1 or holds(items[0]):
         return items[0]
     return items[bisect.bisect_left(items, True, 1, len(items) - 1, key=lambda item: bool(holds(item)))]

@@ -1,4 +1,4 @@
-"""Whether arrays hold floats, and what kind."""
+"""Tests on arrays: whether they hold floats, and whether those are finite."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+
+Arrays = Sequence[np.ndarray]
 
 
 @functools.cache
@@ -19,5 +21,5 @@ def is_finite(array: np.ndarray) -> bool:
     return not is_float(array.dtype) or bool(np.isfinite(array).all())
 
 
-def has_nan(arrays: Sequence[np.ndarray]) -> bool:
+def has_nan(arrays: Arrays) -> bool:
     return any(is_float(array.dtype) and np.isnan(array).any() for array in arrays)

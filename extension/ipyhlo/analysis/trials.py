@@ -15,24 +15,18 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.options.entries import Entry
 from ipyhlo.options.table import Options
 from ipyhlo.programs.program import Program
-from ipyhlo.stages.hlo import HLO
 from ipyhlo.worker import client
 
 T = TypeVar("T")
 
 
 def patience(usual_seconds: float) -> float:
-    """A program that lacks a pass may never halt."""
+    """How long to wait for a trial, since a program that lacks a pass may never halt."""
     return 10 + 10 * usual_seconds
 
 
-def timeout(compilation: Compilation, run_seconds: float) -> float:
-    """For compiling it with some passes off."""
-    return min(compilation.options.timeout, patience(compilation.stage(HLO).seconds + run_seconds))
-
-
 def compile_seconds(compilation: Compilation) -> float:
-    """Of the stages that have passes."""
+    """The time taken by the stages that have passes."""
     return sum(compilation.stage(stage).seconds for stage in compilation.stages if stage.has_passes)
 
 
@@ -57,5 +51,5 @@ def with_remedy(compilation: Compilation, remedy: Mapping[str, Any], **changes: 
 
 
 def in_mlir(compilation: Compilation, function: Callable[..., T], *arguments: Any) -> T:
-    """For our own work on a module, which the timeout is not meant for."""
+    """Call a function in the MLIR worker. The user's timeout is for their compile, so it does not apply."""
     return client.MLIR.call(compilation.options.limits.unhurried, function, *arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ipyhlo import activity
@@ -24,7 +24,6 @@ _OF_SINGLES, _OF_DOUBLES = re.compile(r"v.*[ps]s|.*\.f32"), re.compile(r"v.*[ps]
 class Setting:
     options: dict[str, Any]  # for with_options; they restore the result
     sentence: str
-    changes: dict[str, Any] = field(repr=False)  # the same, as fields of Options
 
 
 def of_the_user(board: Switchboard) -> Setting | None:
@@ -35,17 +34,17 @@ def of_the_user(board: Switchboard) -> Setting | None:
     undoings += [{"fastmath": False}] if options.fastmath else []
     undoings += [{"excluded_passes": ()}] if options.excluded_passes else []
     for undoing in undoings:
-        if changes := _restoring(board, undoing):
+        if _restores(board, undoing):
             given = options.differences(options.updated(undoing))
             said = f"The cause is your {' '.join(spelt_out(given))}: without that, the results agree."
-            return Setting(undoing, " ".join([said, *_part_of_fastmath(board, undoing)]), changes)
+            return Setting(undoing, " ".join([said, *_part_of_fastmath(board, undoing)]))
     return None
 
 
 def _part_of_fastmath(board: Switchboard, undoing: dict[str, Any]) -> Iterator[str]:
     flags = board.compilation.target.flags(True) if "fastmath" in undoing else {}
     opposites = ({name: not value} for name, value in flags.items() if isinstance(value, bool))
-    if enough := [word for each in opposites if _restoring(board, each) for word in spelt_out(each)]:
+    if enough := [word for each in opposites if _restores(board, each) for word in spelt_out(each)]:
         yield f"Of its flags, {' or '.join(enough)} is enough."
 
 
@@ -56,20 +55,16 @@ def of_code_generation(board: Switchboard, beside: Off) -> Setting | None:
         (target.backend.quick, "which keeps LLVM from merging and reordering arithmetic"),
     ]
     for flags, effect in candidates:
-        if flags and (changes := _restoring(board, dict(flags), beside)):
+        if flags and _restores(board, dict(flags), beside):
             also = " With the others off, it is restored" if beside else " It is restored"
-            return Setting(
-                dict(flags), f"The cause lies after HLO.{also} by {' '.join(spelt_out(flags))}, {effect}.", changes
-            )
+            return Setting(dict(flags), f"The cause lies after HLO.{also} by {' '.join(spelt_out(flags))}, {effect}.")
     return None
 
 
-def _restoring(board: Switchboard, given: dict[str, Any], beside: Off = ()) -> dict[str, Any] | None:
-    options = board.compilation.options
-    changed = options.updated(given)
-    changes = {name: value for name, value in vars(changed).items() if value != getattr(options, name)}
+def _restores(board: Switchboard, given: dict[str, Any], beside: Off = ()) -> bool | None:
+    changed = board.compilation.options.updated(given)
     with activity.prefixed(f"Trying another {next(iter(given))}"):
-        return changes if changes and board.restores(beside, **changes) else None
+        return changed != board.compilation.options and board.restores(beside, changed)
 
 
 def fused_multiply_add(compilation: Compilation, source: Source) -> tuple[str, str] | None:

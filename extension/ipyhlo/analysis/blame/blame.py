@@ -1,21 +1,17 @@
-"""Why does the compiled result differ from what the function gives without jit?"""
+"""`run.blame()`: find why the compiled result differs from that of the call without jit, and put that in words."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
-
-import numpy as np
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
-from ipyhlo.analysis.blame import after_hlo, references, rewritten
-from ipyhlo.analysis.blame.pass_bisection import Off, Switchboard
-from ipyhlo.analysis.blame.references import Reference
+from ipyhlo.analysis.blame import after_hlo, rewritten
+from ipyhlo.analysis.blame.pass_bisection import EXACTLY, TO_WITHIN_ROUNDING, Off, Switchboard, suspects_in
 from ipyhlo.analysis.blame.rewritten import Rewrite
 from ipyhlo.analysis.interpreter import tape
 from ipyhlo.analysis.interpreter.eager import Eager
@@ -28,14 +24,13 @@ from ipyhlo.delta_debugging import fewest
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source
 from ipyhlo.options.exclusions import Exclusion
+from ipyhlo.options.table import Options
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node
 from ipyhlo.steps.step import Step
 
 _ALGSIMP, _FUSION = Exclusion(HLO.name, "algsimp"), Exclusion(HLO.name, "fusion")
-_PLAIN_CALL = "the same call without jit"
-_SECONDS_TAKEN_APART = 20.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,32 +93,20 @@ def blame(compilation: Compilation, arguments: Sequence[Any] = ()) -> Blame:
     eager = Eager(compilation) if Has.FUNCTION in compilation.program.has else None
     if eager and not eager.is_exact:
         remark = "The code no longer gives this trace, so JAX's own small jits, such as jnp.mean, were taken apart."
-    reference = (
-        Reference(_PLAIN_CALL, eager.outputs()) if eager else references.fewest_passes(compilation, inputs, ran.seconds)
-    )
-
-    def against(reference: Reference, distance: Distance, eager: Eager | None) -> Blame:
-        board = Switchboard(compilation, inputs, reference.outputs, rounding, ran.seconds)
-        return _Inquiry(board, distance, reference.name, eager).blame()
-
-    distance = distances.distance(reference.outputs, ran.outputs, rounding)
+    reference = "the same call without jit" if eager else "a compile with the fewest passes that will run"
+    board = Switchboard(compilation, inputs, ran.seconds, rounding)
+    board.expected = eager.outputs() if eager else board.with_fewest_passes()
+    distance = distances.distance(board.expected, ran.outputs, rounding)
     if distance.verdict != "identical":
-        found = against(reference, distance, eager)
-        return dataclasses.replace(found, summary=f"{found.summary} {remark}".rstrip())
-    same = f"Nothing differs: the compiled result equals that of {reference.name}, bit for bit. {remark}".rstrip()
-    inner = _taken_apart(eager) if eager else None
-    if inner and (deeper := distances.distance(inner.outputs, ran.outputs, rounding)).verdict == "different":
-        found = against(inner, deeper, None)
+        found = _Inquiry(board, distance, reference, eager).blame()
+        return replace(found, summary=f"{found.summary} {remark}".rstrip())
+    same = f"Nothing differs: the compiled result equals that of {reference}, bit for bit. {remark}".rstrip()
+    inner = eager.outputs_taken_apart() if eager else None
+    if inner and (deeper := distances.distance(inner, ran.outputs, rounding)).verdict == "different":
+        found = _Inquiry(replace(board, expected=inner), deeper, "running those op by op", None).blame()
         said = f"{same} But that call compiles your loops, branches and inner jits too. {found.summary}"
-        return dataclasses.replace(found, distance=distance, summary=said)
+        return replace(found, distance=distance, summary=said)
     return Blame(distance, same)
-
-
-def _taken_apart(eager: Eager) -> Reference | None:
-    with contextlib.suppress(CompileError):
-        if eager.has_inner_compiles:
-            return Reference("running those op by op", eager.outputs_taken_apart(_SECONDS_TAKEN_APART))
-    return None
 
 
 class _Inquiry:
@@ -141,7 +124,7 @@ class _Inquiry:
 
     def blame(self) -> Blame:
         board = self._board
-        suspects = list(references.suspects(self._compilation))
+        suspects = list(suspects_in(self._compilation))
         skipped = [suspect for suspect, restored in board.alone(suspects).items() if restored is None]
         setting = after_hlo.of_the_user(board)
         self._find_passes(suspects, skipped, has_cause=setting is not None)
@@ -152,7 +135,8 @@ class _Inquiry:
         if setting or not off:
             self._sentences.append(setting.sentence if setting else self._excuse)
 
-        parting, rewrites = self._located(off, {} if off or not setting else setting.changes, nodes)
+        restoring = self._compilation.options.updated(setting.options) if setting and not off else None
+        parting, rewrites = self._located(off, restoring, nodes)
         source = parting.spots[0].source if parting else None
         if parting:
             doubt = ", though taking values out there changes the result" if parting.effect == "changed" else ""
@@ -187,7 +171,7 @@ class _Inquiry:
     def _find_passes(self, suspects: Off, skipped: Off, has_cause: bool) -> None:
         """Where bit for bit is out of reach, what is beyond rounding may still have a cause."""
         board, usable = self._board, [each for each in suspects if each not in skipped]
-        for accepted, how in ((("identical",), ""), (("identical", "rounding only"), ", to within rounding")):
+        for accepted, how in ((EXACTLY, ""), (TO_WITHIN_ROUNDING, ", to within rounding")):
             if self._distance.verdict in accepted:
                 break
             board.accepted = accepted
@@ -200,22 +184,17 @@ class _Inquiry:
                 self._sentences.append(f"No single pass explains it. Switching off {together} together does{how}.")
             if self._named or has_cause:
                 return
-        board.accepted = ("identical",)
+        board.accepted = EXACTLY
         self._sentences.append("No single pass explains it, nor any small set that was tried.")
-        self._find_in_both([each for each in usable if each.stage != HLO.name])
+        if self._eager:
+            self._find_in_both(self._eager, [each for each in usable if each.stage != HLO.name])
 
-    def _find_in_both(self, of_mlir: Off) -> None:
-        for suspects in ([_ALGSIMP], [_ALGSIMP, _FUSION]) if self._eager else ():
+    def _find_in_both(self, eager: Eager, of_mlir: Off) -> None:
+        for suspects in ([_ALGSIMP], [_ALGSIMP, _FUSION]):
             with contextlib.suppress(CompileError):
-                assert self._eager
-                expected = self._eager.outputs(tuple(map(str, suspects)))
-
-                def agrees(more: Off, suspects: Off = suspects, expected: Sequence[np.ndarray] = expected) -> bool:
-                    distance = self._board.distance([*more, *suspects], expected)
-                    return distance is not None and distance.verdict == "identical"
-
-                if agrees(of_mlir):
-                    self._in_both = [*fewest(of_mlir, agrees), *suspects]
+                board = replace(self._board, expected=eager.outputs(tuple(map(str, suspects))))
+                if board.restores([*of_mlir, *suspects]):
+                    self._in_both = [*board.fewest(of_mlir, beside=suspects), *suspects]
                     self._sentences.append(
                         f"XLA rewrites the plain call's ops too, though, and with {_listed(self._in_both, 'and')} off "
                         "for both, the results agree."
@@ -223,22 +202,18 @@ class _Inquiry:
                     return
 
     def _weightiest(self, off: list[Exclusion]) -> list[Exclusion]:
-        """Of a set, those that account for all that is beyond rounding."""
+        """The passes of a set that account for all that is beyond rounding."""
         if self._distance.verdict != "different" or len(self._together) < 2:
             return off
-
-        def is_enough(part: Off) -> bool:
-            distance = self._board.distance(part)
-            return distance is not None and distance.verdict != "different"
-
-        if len(enough := fewest(off, is_enough)) < len(off):
+        enough = fewest(off, lambda part: self._board.verdict(part) in TO_WITHIN_ROUNDING)
+        if len(enough) < len(off):
             self._sentences.append(f"Without {_listed(enough, 'and')} alone, what is left is rounding.")
         return enough
 
     def _nodes_of(self, suspect: Exclusion) -> list[Node]:
-        """The run of it that does it, after the patterns in that run that do."""
+        """The run of a pass that makes the difference, after the patterns in that run that do."""
         beside = [each for each in self._together + self._in_both if each != suspect]
-        changing = references.suspects(self._board.without(beside)).get(suspect)
+        changing = suspects_in(self._board.without(beside)).get(suspect)
         if not changing:
             return []
         if self._in_both or not (found := self._board.runs(suspect, changing, beside)):
@@ -269,12 +244,12 @@ class _Inquiry:
             return [node for node in outer.inner_steps if node.name in _names(alone + together)]
         return []
 
-    def _located(self, off: Off, changes: dict[str, Any], nodes: list[Node]) -> tuple[Parting | None, list[Rewrite]]:
+    def _located(self, off: Off, options: Options | None, nodes: list[Node]) -> tuple[Parting | None, list[Rewrite]]:
         """A wide difference is sought first. Where no pass rewrote its line, that only magnifies an earlier one."""
         outer = {node.id.within for node in nodes}
         found: tuple[Parting | None, list[Rewrite]] = None, []
         for bitwise in (False, True) if self._distance.verdict == "different" else (True,):
-            parting = self._parting(off, changes, bitwise) or found[0]
+            parting = self._parting(off, options, bitwise) or found[0]
             source = parting.spots[0].source if parting else None
             steps = ((self._compilation.step(node), node) for node in nodes if node.id not in outer)
             found = parting, [each for step, node in steps if (each := rewritten.of(step, node, source))]
@@ -282,12 +257,12 @@ class _Inquiry:
                 break
         return found
 
-    def _parting(self, off: Off, changes: dict[str, Any], bitwise: bool) -> Parting | None:
-        """Against the compile that restores the result."""
+    def _parting(self, off: Off, options: Options | None, bitwise: bool) -> Parting | None:
+        """Where the values first part from those of the compile that restores the result."""
         board = self._board
         with contextlib.suppress(CompileError), activity.prefixed("Finding the line"):
-            if off or changes:
-                a, b = (Tappable(each, board.inputs) for each in (self._compilation, board.without(off, **changes)))
+            if off or options:
+                a, b = (Tappable(each, board.inputs) for each in (self._compilation, board.without(off, options)))
                 known = self._eager.digests() if self._eager and self._in_both else None
                 return Search(a, b, bitwise, (lambda value: tape.digest(value) not in known) if known else None).first()
         return None

@@ -1,68 +1,123 @@
-"""Switch passes off until a compiled result is that of a reference: whole passes, Enzyme's patterns, single runs."""
+"""Pass bisection: switch off passes, Enzyme's patterns or single runs, until the result is that of a reference."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 from ipyhlo import activity, delta_debugging, execution
 from ipyhlo.analysis import trials
-from ipyhlo.analysis.blame import references
+from ipyhlo.analysis.floats import Arrays
 from ipyhlo.analysis.numerics import distances
-from ipyhlo.analysis.numerics.distances import Distance, Rounding
+from ipyhlo.analysis.numerics.distances import Rounding
 from ipyhlo.compilation import Compilation
-from ipyhlo.delta_debugging import fewest
 from ipyhlo.errors import CompileError
 from ipyhlo.options.exclusions import Exclusion
+from ipyhlo.options.table import Options
 from ipyhlo.stages import table, validation
 from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.steps.node import Node
 
 Off = Sequence[Exclusion]
-_MOST_PAIRS, _MOST_ROUNDS = 15, 4
+EXACTLY, TO_WITHIN_ROUNDING = ("identical",), ("identical", "rounding only")
+_MOST_PAIRS, _MOST_ROUNDS, _MOST_ROUNDS_FOR_REFERENCE = 15, 4, 5
 _LIKELY = ("algsimp", "fusion", "enzyme-hlo-patterns")
 _SPARE_RUNS = 8  # with a pass off, a pipeline that repeats until nothing changes may take more turns
+_STRUCTURAL = (
+    "layout-assignment",
+    "copy-insertion",
+    "flatten-call-graph",
+    "shardy",
+    "sharding",
+    "spmd",
+    "float-norm",
+)
 
 
+def _is_structural(suspect: Exclusion) -> bool:
+    """Without such a pass, XLA may still give a result, but not that of the program. So no reference goes without."""
+    return suspect.stage == HLO.name and any(part in suspect.name for part in _STRUCTURAL)
+
+
+def suspects_in(compilation: Compilation) -> dict[Exclusion, list[Node]]:
+    """The passes that changed the program, each with its steps that did, in the order of the pipeline."""
+    found: dict[Exclusion, list[Node]] = {}
+    for node in (*compilation.stage(STABLEHLO).steps, *compilation.stage(HLO).steps):
+        if node.changed and node.kind == "pass":
+            found.setdefault(Exclusion(node.id.stage, node.name), []).append(node)
+    return found
+
+
+@dataclass
 class Switchboard:
-    def __init__(
-        self,
-        compilation: Compilation,
-        inputs: Sequence[np.ndarray],
-        expected: Sequence[np.ndarray],
-        rounding: Rounding,
-        run_seconds: float,
-    ) -> None:
-        self.compilation, self.inputs, self._expected, self._rounding = compilation, inputs, expected, rounding
-        self._run_seconds = trials.patience(run_seconds)
-        self._timeout = trials.timeout(compilation, run_seconds)
-        self._known: dict[tuple[object, ...], Distance | None] = {}
-        self.accepted: tuple[str, ...] = ("identical",)  # the verdicts that count as restored
+    """Runs a compilation with passes off, and holds the results against the `expected` one."""
 
-    def without(self, off: Off, **changes: Any) -> Compilation:
-        if not off and not changes:
+    compilation: Compilation
+    inputs: Arrays
+    run_seconds: float  # with no pass off
+    rounding: Rounding
+    expected: Arrays = ()
+    accepted: tuple[str, ...] = EXACTLY  # the verdicts that count as restored
+    _verdicts: dict[tuple[object, ...], str | None] = field(default_factory=dict, init=False)
+
+    def without(self, off: Off, options: Options | None = None) -> Compilation:
+        """`options` take the place of the compilation's own."""
+        if not off and not options:
             return self.compilation
-        changes = {"excluded_passes": self.compilation.options.excluded_passes + tuple(map(str, off)), **changes}
-        return trials.trial(self.compilation, timeout=self._timeout, **changes)
+        options = options or self.compilation.options
+        timeout = min(options.timeout, trials.patience(self.compilation.stage(HLO).seconds + self.run_seconds))
+        excluded = options.excluded_passes + tuple(map(str, off))
+        return trials.trial(self.compilation, options, timeout=timeout, excluded_passes=excluded)
 
-    def distance(self, off: Off, expected: Sequence[np.ndarray] | None = None, **changes: Any) -> Distance | None:
+    def _outputs(self, off: Off, options: Options | None) -> Arrays:
+        return execution.execute(self.without(off, options), self.inputs, trials.patience(self.run_seconds)).outputs
+
+    def verdict(self, off: Off, options: Options | None = None) -> str | None:
         """None if the compile or the run fails."""
-        key = (frozenset(off), tuple(changes.items()), id(expected))
-        if key not in self._known:
-            self._known[key] = None
+        key = (frozenset(off), options)
+        if key not in self._verdicts:
+            self._verdicts[key] = None
             with contextlib.suppress(CompileError):
-                outputs = execution.execute(self.without(off, **changes), self.inputs, self._run_seconds).outputs
-                self._known[key] = distances.distance(expected or self._expected, outputs, self._rounding)
-        return self._known[key]
+                outputs = self._outputs(off, options)
+                self._verdicts[key] = distances.distance(self.expected, outputs, self.rounding).verdict
+        return self._verdicts[key]
 
-    def restores(self, off: Off, **changes: Any) -> bool | None:
-        distance = self.distance(off, **changes)
-        return None if distance is None else distance.verdict in self.accepted
+    def restores(self, off: Off, options: Options | None = None) -> bool | None:
+        verdict = self.verdict(off, options)
+        return None if verdict is None else verdict in self.accepted
+
+    def fewest(self, suspects: Off, beside: Off = ()) -> list[Exclusion]:
+        """A small subset that restores the result, given that all of them do."""
+        return delta_debugging.fewest(suspects, lambda off: self.restores([*beside, *off]))
+
+    def with_fewest_passes(self) -> Arrays:
+        """The result with the fewest passes that will run. With some off, others find work, so this takes rounds."""
+        plain = replace(self.compilation.options, excluded_passes=(), fastmath=False, xla_flags=())
+        outputs: dict[frozenset[Exclusion], Arrays] = {}
+
+        def runs(off: frozenset[Exclusion]) -> bool:
+            with activity.prefixed(f"Compiling without {len(off)} passes"), contextlib.suppress(CompileError):
+                outputs[off] = self._outputs(sorted(off, key=str), plain)
+            return off in outputs
+
+        off: frozenset[Exclusion] = frozenset()
+        needed: set[Exclusion] = set()
+        for _ in range(_MOST_ROUNDS_FOR_REFERENCE):
+            changing = suspects_in(self.without(sorted(off, key=str), plain))
+            new = [each for each in changing if each not in needed | off and not _is_structural(each)]
+            if not new:
+                break
+            everything = off.union(new)
+            needed.update(delta_debugging.fewest(new, lambda on: runs(everything.difference(on))))  # noqa: B023
+            off = everything - needed
+        if off not in outputs and not runs(off):
+            raise CompileError(
+                "This IR gives no result under the default options, so there is nothing to compare it with."
+            )
+        return outputs[off]
 
     def alone(self, suspects: Off, beside: Off = ()) -> dict[Exclusion, bool | None]:
         outcomes = {}
@@ -80,21 +135,21 @@ class Switchboard:
         off: list[Exclusion] = []
         seen, waiting = [*suspects, *unusable], list(suspects)
         for _ in range(_MOST_ROUNDS):
-            for suspect in itertools.filterfalse(references.is_structural, waiting):
+            for suspect in itertools.filterfalse(_is_structural, waiting):
                 with activity.prefixed(f"Trying without {len(off) + 1} passes together"):
                     if (restored := self.restores([*off, suspect])) is not None:
                         off.append(suspect)
                     if restored:
-                        return fewest(off, self.restores)
-            if not (waiting := [each for each in references.suspects(self.without(off)) if each not in seen]):
+                        return self.fewest(off)
+            if not (waiting := [each for each in suspects_in(self.without(off)) if each not in seen]):
                 break
             seen += waiting
         usable = [each for each in seen if each not in unusable]
-        for suspect in filter(references.is_structural, usable):
+        for suspect in filter(_is_structural, usable):
             with activity.prefixed(f"Trying without {suspect.name} too"):
                 if self.restores([*off, suspect]):
-                    return fewest([*off, suspect], self.restores)
-        likely = sorted(usable, key=lambda each: (each.name not in _LIKELY, references.is_structural(each)))
+                    return self.fewest([*off, suspect])
+        likely = sorted(usable, key=lambda each: (each.name not in _LIKELY, _is_structural(each)))
         for pair in itertools.islice(itertools.combinations(likely, 2), _MOST_PAIRS):
             with activity.prefixed(f"Trying without {pair[0].name} and {pair[1].name}"):
                 if self.restores(pair):
@@ -102,7 +157,7 @@ class Switchboard:
         return []
 
     def patterns(self, outer: Node, beside: Off) -> tuple[list[Exclusion], list[Exclusion]]:
-        """Of a pass whose absence restores the result: the patterns that each do so alone, or else a set that does."""
+        """The patterns in a pass that each restore the result when off, or else a set that does so together."""
         names = next((run.patterns for run in self.compilation.plan.active if run.id == outer.id), {})
         everything = [Exclusion(outer.id.stage, name) for name in names]
         fired: list[Exclusion] = []
@@ -113,9 +168,7 @@ class Switchboard:
         with activity.prefixed("Finding the patterns that take over from one another"):
             if not everything or not self.restores([*beside, *everything]):
                 return [], []
-            found = fewest(
-                sorted(everything, key=lambda each: each not in fired), lambda off: self.restores([*beside, *off])
-            )
+            found = self.fewest(sorted(everything, key=lambda each: each not in fired), beside)
         return (found, []) if len(found) == 1 else ([], found)
 
     def runs(self, suspect: Exclusion, changing: list[Node], beside: Off) -> tuple[Node, list[Exclusion]] | None:
@@ -129,7 +182,8 @@ class Switchboard:
         count = 1 + max(node.id.occurrence for node in steps if node.name == suspect.name)
         if count == 1:
             return changing[0], [replace(suspect, occurrence=0)]
-        count += _SPARE_RUNS * (suspect.stage == HLO.name)
+        if suspect.stage == HLO.name:
+            count += _SPARE_RUNS
 
         def between(first: int, end: int) -> list[Exclusion]:
             return [replace(suspect, occurrence=at) for at in range(first, end)]

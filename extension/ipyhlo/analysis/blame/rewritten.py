@@ -1,4 +1,4 @@
-"""What a step did to the arithmetic of one line."""
+"""A rewrite is what one step did to the arithmetic of one line. It is read from the step's diff."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Rewrite:
 
 
 def of(step: Step, node: Node, source: Source | None) -> Rewrite | None:
-    """With no `source`, or nothing done at that line, the first line at which it did something."""
+    """The step's rewrite at `source`. If it did nothing there, then at the first line where it did something."""
     before, after = node.before.listing, node.after.listing
     alignment = Alignment(before, after)
     altered = {at: partner for at, partner in enumerate(alignment.became) if partner in alignment.modified}
@@ -59,26 +59,25 @@ def of(step: Step, node: Node, source: Source | None) -> Rewrite | None:
     new = sorted(new)[:_MOST_OPS]
     if not old:
         return None
-    were, are = (
-        units.listed(dict.fromkeys(_name(side, at) for at in ops)) for side, ops in ((before, old), (after, new))
-    )
-    did = f"removes {were}" if not new else f"rewrites {were}" if were == are else f"turns {were} into {are}"
+    were, are = _names(before, old), _names(after, new)
+    did = f"rewrites {were}" if were == are else f"turns {were} into {are}"
+    if not new:
+        did = f"removes {were}"
     who = node.name if node.id.within else f"Run {node.id.occurrence} of {node.name}"
     sentence = f"{who} {did}{f' on {units.line(own)}' if own else ''}."
     return Rewrite(step, own, [_text(before, at) for at in old], [_text(after, at) for at in new], sentence)
 
 
 def first_with_arithmetic(steps: list[Node]) -> Node:
-    """The first that changes how many arithmetic ops there are."""
+    """The first step that changes how many arithmetic ops there are."""
     return next(
         (s for s in steps if any(search.kind(name) not in {*_PLUMBING, "reshape"} for name in s.op_changes)), steps[0]
     )
 
 
 def _is_arithmetic(listing: Listing, at: int) -> bool:
-    return search.kind(listing.ops[at].name) not in _PLUMBING and not listing.ops[at].name.endswith(
-        (".return", ".func")
-    )
+    name = listing.ops[at].name
+    return search.kind(name) not in _PLUMBING and not name.endswith((".return", ".func"))
 
 
 def _is_at(listing: Listing, at: int, source: Source | None) -> bool:
@@ -86,8 +85,8 @@ def _is_at(listing: Listing, at: int, source: Source | None) -> bool:
     return source is None or (own is not None and own.whole_line == source.whole_line)
 
 
-def _name(listing: Listing, at: int) -> str:
-    return listing.ops[at].name.rpartition(".")[2]
+def _names(listing: Listing, ops: list[int]) -> str:
+    return units.listed(dict.fromkeys(listing.ops[at].name.rpartition(".")[2] for at in ops))
 
 
 def _text(listing: Listing, at: int) -> str:

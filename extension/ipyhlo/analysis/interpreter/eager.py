@@ -1,7 +1,8 @@
-"""What a traced function gives when it is called without jit."""
+"""Eager evaluation: what a traced function gives when it is called without jit."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ import numpy as np
 from ipyhlo.analysis.interpreter import tape, tape_lowering
 from ipyhlo.analysis.interpreter.tape_lowering import Tape
 from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
 from ipyhlo.ir.source_files import is_users
 from ipyhlo.jax_private import jaxprs
+
+_SECONDS_TAKEN_APART = 20.0
 
 
 class Eager:
@@ -28,14 +32,12 @@ class Eager:
     def digests(self) -> set[bytes]:
         return Tape(self._compilation, self._jaxpr, _is_plain_call).run(tape.digests)
 
-    @property
-    def has_inner_compiles(self) -> bool:
-        """Of the user's own code."""
-        return any(_is_users(each) and not _is_plain_call(each) for each in jaxprs.equations(self._jaxpr))
-
-    def outputs_taken_apart(self, seconds: float) -> list[np.ndarray]:
-        """With the user's own jits, loops and branches run op by op too."""
-        return Tape(self._compilation, self._jaxpr, _is_users).run(tape.evaluate, seconds=seconds)
+    def outputs_taken_apart(self) -> list[np.ndarray] | None:
+        """With the user's own jits, loops and branches run op by op too. None if there are none, or if that fails."""
+        with contextlib.suppress(CompileError):
+            if any(_is_users(each) and not _is_plain_call(each) for each in jaxprs.equations(self._jaxpr)):
+                return Tape(self._compilation, self._jaxpr, _is_users).run(tape.evaluate, seconds=_SECONDS_TAKEN_APART)
+        return None
 
 
 def _is_plain_call(equation: Any) -> bool:

@@ -1,4 +1,4 @@
-"""A jaxpr as plain data, and the machine that runs it in the worker, one compiled op at a time."""
+"""A tape is a jaxpr as plain data. A register machine runs it in the worker, one compiled op at a time."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Refuse:
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """One that holds a NaN or an infinity, and so needs a line. The others are in their block from the start."""
+    """A constant with a NaN or an infinity, which needs a source line. Others are in their slots from the start."""
 
     array: np.ndarray
 
@@ -95,29 +95,18 @@ class Block:
     outputs: tuple[int, ...]
 
 
+@dataclass(slots=True, eq=False)
 class Held:
     """An array on the host, with its copy on the device once it has one."""
 
-    __slots__ = ("array", "marks", "placed")
-
-    def __init__(self, array: np.ndarray, placed: Any = None, marks: Any = None) -> None:
-        self.array, self.placed, self.marks = array, placed, marks
-
-
-class Rows:
-    """One of a scan's stacked outputs."""
-
-    def __init__(self, length: int, like: np.ndarray) -> None:
-        self.array = np.empty((length, *like.shape), like.dtype)
-
-    def put(self, at: int, row: Held) -> None:
-        self.array[at] = row.array
-
-    def whole(self) -> Held:
-        return Held(self.array)
+    array: np.ndarray
+    placed: Any = None
+    marks: Any = None
 
 
 class Machine:
+    """A subclass watches the values by overriding `apply`, `constant`, `row`, `put_row` and `saw_primal`."""
+
     def __init__(self) -> None:
         self.stack: list[list[int]] = []  # the site of each instruction under way, with a loop's iteration or -1
         self._slots: dict[Block, list[Any]] = {}
@@ -125,6 +114,7 @@ class Machine:
         self._done, self._reported = 0, time.monotonic()
 
     def run(self, block: Block, arguments: Sequence[Held]) -> list[Held]:
+        main.start_running()
         with jax.enable_x64(True):  # the arrays already have the program's types
             return self._block(block, arguments)
 
@@ -183,17 +173,17 @@ class Machine:
     def _scan(self, loop: Scan, operands: list[Held]) -> list[Held]:
         end = loop.constants + loop.carried
         constants, carry, sliced = operands[: loop.constants], operands[loop.constants : end], operands[end:]
-        stacked: list[Rows] = []
+        stacked: list[Held] = []
         for at in range(loop.length)[:: -1 if loop.is_reversed else 1]:
             self.stack[-1][1] = at
             outputs = self._block(loop.body, constants + carry + [self.row(each, at) for each in sliced])
             carry, rows = outputs[: loop.carried], outputs[loop.carried :]
-            stacked = stacked or [self.rows(loop.length, row.array) for row in rows]
-            for column, row in zip(stacked, rows):
-                column.put(at, row)
-        return carry + [column.whole() for column in stacked]
+            stacked = stacked or [Held(np.empty((loop.length, *row.array.shape), row.array.dtype)) for row in rows]
+            for whole, row in zip(stacked, rows):
+                self.put_row(whole, at, row)
+        return carry + stacked
 
-    def execute(self, op: Apply, operands: Sequence[Held]) -> list[Held]:
+    def apply(self, op: Apply, operands: list[Held]) -> list[Held]:
         if op not in self._loaded:
             self._loaded[op] = _executables.fetch(op.job, lambda: running.load(op.job))
         loaded = self._loaded[op]
@@ -206,19 +196,14 @@ class Machine:
         outputs = runtime.run_on_one_device(loaded, [each.placed for each in taken])
         return [Held(np.asarray(output), output) for output in outputs]
 
-    # What follows is for a subclass to watch the values by.
-
-    def apply(self, op: Apply, operands: list[Held]) -> list[Held]:
-        return self.execute(op, operands)
-
     def constant(self, array: np.ndarray) -> Held:
         return Held(array)
 
     def row(self, whole: Held, at: int) -> Held:
         return Held(whole.array[at, ...])
 
-    def rows(self, length: int, like: np.ndarray) -> Rows:
-        return Rows(length, like)
+    def put_row(self, whole: Held, at: int, row: Held) -> None:
+        whole.array[at] = row.array
 
     def saw_primal(self, value: Held) -> None:
         pass
@@ -230,7 +215,7 @@ class _Digesting(Machine):
         self.digests: set[bytes] = set()
 
     def apply(self, op: Apply, operands: list[Held]) -> list[Held]:
-        outputs = self.execute(op, operands)
+        outputs = super().apply(op, operands)
         self.digests.update(digest(output.array) for output in outputs)
         return outputs
 
@@ -240,13 +225,11 @@ def digest(array: np.ndarray) -> bytes:
 
 
 def digests(block: Block, arguments: list[np.ndarray]) -> set[bytes]:
-    """Of every value on the way."""
-    main.start_running()
+    """The digest of every value that an op makes."""
     machine = _Digesting()
     machine.run(block, list(map(Held, arguments)))
     return machine.digests
 
 
 def evaluate(block: Block, arguments: list[np.ndarray]) -> list[np.ndarray]:
-    main.start_running()
     return [np.array(output.array) for output in Machine().run(block, list(map(Held, arguments)))]

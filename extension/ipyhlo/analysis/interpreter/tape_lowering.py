@@ -1,4 +1,4 @@
-"""Turn a jaxpr into a tape, on which each op is a module of its own.
+"""Lowering from a jaxpr to a tape, on which each op is a module of its own.
 
 The kernel lowers, and the worker compiles and runs. So no buffer is donated, and an op that crashes XLA does not take
 the kernel with it.
@@ -6,7 +6,6 @@ the kernel with it.
 
 from __future__ import annotations
 
-import collections
 import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from more_itertools import map_reduce
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import floats, units
@@ -80,7 +80,7 @@ class Tape:
             raise kind(f"Evaluating {compilation.program.name} op by op failed: {error}") from None
 
     def source(self, sites: Sequence[int]) -> Source | None:
-        """Of the last of these sites, each of which is inside the one before."""
+        """The source of the last of these sites, each of which is inside the one before."""
         return source_of([self.sites[site].equation for site in sites])
 
     def _taped(self, closed: Any) -> tape.Block:
@@ -176,7 +176,7 @@ def traced_program(compilation: Compilation, question: str) -> TracedProgram:
 
 
 def source_of(equations: Sequence[Any]) -> Source | None:
-    """Of the last of these, each of which is inside the one before. A traceback ends where its own jaxpr began."""
+    """The source of the last equation. Each is inside the one before, and its traceback ends where its jaxpr began."""
     tracebacks = [equation.source_info.traceback for equation in reversed(equations) if equation]
     return innermost_user_frame(Source(*frame) for traceback in tracebacks for frame in jaxprs.frames(traceback))
 
@@ -201,7 +201,7 @@ def _primal_results(jaxpr: Any) -> set[Any]:
 
 
 def _needed(jaxpr: Any, also: set[Any]) -> list[Any]:
-    """So a print, which has no result, is left out."""
+    """Dead code elimination. It also drops a print, which has no result."""
     live, needed = {*_variables(jaxpr.outvars), *also}, []
     for equation in reversed(jaxpr.eqns):
         if not live.isdisjoint(equation.outvars):
@@ -212,7 +212,5 @@ def _needed(jaxpr: Any, also: set[Any]) -> list[Any]:
 
 def _freeing(instructions: list[tape.Instruction], returned: tuple[int, ...]) -> list[tape.Instruction]:
     last_use = {slot: at for at, each in enumerate(instructions) for slot in (*each.outputs, *each.inputs)}
-    freed = collections.defaultdict(list)
-    for slot in last_use.keys() - set(returned):
-        freed[last_use[slot]].append(slot)
-    return [replace(each, frees=tuple(freed[at])) for at, each in enumerate(instructions)]
+    freed = map_reduce(last_use.keys() - set(returned), last_use.get)
+    return [replace(each, frees=tuple(freed.get(at, ()))) for at, each in enumerate(instructions)]

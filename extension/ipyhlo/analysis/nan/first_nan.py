@@ -1,14 +1,15 @@
-"""Which op made the NaN that reaches the result?"""
+"""`run.first_nan()`: find the op that made the NaN which reaches the result, and put that in words."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from more_itertools import first_true
 
 from ipyhlo import activity, execution, jax_private
 from ipyhlo.analysis import floats, units
@@ -73,10 +74,8 @@ def first_nan(compilation: Compilation) -> FirstNan | None:
     tape = Tape(compilation, program.traced.jaxpr, opens=lambda _: True)
     if found := tape.run(taint_propagation.first_bad, compiled):
         return _Telling(program, tape, found, compiled is not None).answer()
-    return _only_when_compiled(compilation, compiled) if compiled else None
-
-
-def _only_when_compiled(compilation: Compilation, compiled: Sequence[np.ndarray]) -> FirstNan:
+    if not compiled:
+        return None
     what = "NaN" if floats.has_nan(compiled) else "infinity"
     blamed = blame(compilation)
     said = f"The {what} appears only when the program is compiled: op by op, those elements do not have it. "
@@ -172,8 +171,7 @@ class _Telling:
     @functools.cached_property
     def _is_in_derivative(self) -> bool:
         origin, found = self._origin, self._found
-        scopes = {scope for equation in self._equations(origin) for scope in jaxprs.transforms(equation)}
-        if jaxprs.JVP not in scopes or origin.kind == "argument":
+        if jaxprs.JVP not in self._transforms(origin) or origin.kind == "argument":
             return False
         if not self._is_reverse_mode:
             return found.has_clean_primal  # in forward mode, a tangent is a result just like the value
@@ -189,8 +187,11 @@ class _Telling:
         return self._is_transposed(self._origin) and self._primitive(self._origin) in _NONLINEAR
 
     def _is_transposed(self, origin: Origin) -> bool:
-        scopes = [scope for equation in self._equations(origin) for scope in jaxprs.transforms(equation)]
+        scopes = self._transforms(origin)
         return jaxprs.TRANSPOSE in scopes and jaxprs.RECOMPUTED not in scopes
+
+    def _transforms(self, origin: Origin) -> set[str]:
+        return {scope for equation in self._equations(origin) for scope in jaxprs.transforms(equation)}
 
     def _identity(self, stack: taint_propagation.Stack) -> tuple[object, ...]:
         sites = [site for site, _ in stack]
@@ -201,11 +202,8 @@ class _Telling:
         around, beside = self._equations(origin), set()
         if origin.kind == "op":
             own = jaxprs.frames(around[-1].source_info.traceback)
-            alike = (
-                each
-                for each in self._tape.sites[origin.stack[-1][0]].jaxpr.eqns
-                if jaxprs.frames(each.source_info.traceback) == own
-            )
+            neighbours = self._tape.sites[origin.stack[-1][0]].jaxpr.eqns
+            alike = (each for each in neighbours if jaxprs.frames(each.source_info.traceback) == own)
             beside = {each.primitive.name for each in alike if jaxprs.TRANSPOSE not in jaxprs.transforms(each)}
         return nan_cures.Facts(
             self._primitive(origin),
@@ -224,9 +222,8 @@ class _Telling:
             yield from map(nan_cures.name_of, self._equations(origin)[-1:])
         source = self._source(origin)
         for jaxpr in {id(site.jaxpr): site.jaxpr for site in self._tape.sites}.values() if source else ():
-            yield from nan_cures.readers(
-                jaxpr, (each for each in jaxpr.eqns if tape_lowering.source_of([each]) == source)
-            )
+            on_the_line = (each for each in jaxpr.eqns if tape_lowering.source_of([each]) == source)
+            yield from nan_cures.readers(jaxpr, on_the_line)
 
     def _equations(self, origin: Origin) -> list[Any]:
         return [equation for site, _ in origin.stack if (equation := self._tape.sites[site].equation)]
@@ -240,9 +237,8 @@ class _Telling:
         """An op that is run whole may have a line only inside."""
         around = self._equations(origin)
         inside = (each for op in around[-1:] for jaxpr in jaxprs.inside(op) for each in jaxpr.eqns)
-        return tape_lowering.source_of(around) or next(
-            filter(None, (tape_lowering.source_of([each]) for each in inside)), None
-        )
+        inner_sources = (tape_lowering.source_of([each]) for each in inside)
+        return tape_lowering.source_of(around) or first_true(inner_sources)
 
     def _loops(self, origin: Origin) -> list[tuple[Source | None, int]]:
         sites = [site for site, _ in origin.stack]

@@ -67,9 +67,9 @@ class Facts:
 
     @property
     def divides_by_zero(self) -> bool:
-        return self.primitive in ("div", "rem", "rsqrt", "integer_pow", "pow") and 0 in (
-            self.operands[1:] if self.primitive in ("div", "rem") else self.operands[:1]
-        )
+        if self.primitive in ("div", "rem"):
+            return 0 in self.operands[1:]
+        return self.primitive in ("rsqrt", "integer_pow", "pow") and 0 in self.operands[:1]
 
     @property
     def is_masked(self) -> bool:
@@ -103,7 +103,7 @@ def readers(jaxpr: Any, start: Iterable[Any]) -> set[str]:
 
 
 def cure(facts: Facts, is_in_derivative: bool) -> str:
-    """Or "" if it is of no well-known kind."""
+    """The advice, or "" if the NaN is of no well-known kind."""
     root = facts.cause or facts
     if not is_in_derivative or root.primitive == "convert_element_type":
         return _of_a_value(root, is_cause=root is facts.cause)

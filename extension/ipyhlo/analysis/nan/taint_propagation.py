@@ -1,21 +1,21 @@
-"""Run a tape, and carry with each NaN and infinity the op that made it. Those that are masked away are forgotten."""
+"""Taint propagation on a tape: each NaN and infinity carries a label for the op that made it, until it is masked."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from ipyhlo.analysis import floats
-from ipyhlo.analysis.interpreter.tape import Apply, Block, Held, Machine, Rows
+from ipyhlo.analysis.interpreter.tape import Apply, Block, Held, Machine
 from ipyhlo.analysis.nan import taint_rules
 from ipyhlo.analysis.nan.taint_rules import CLEAN, EVENT_SHIFT, INFINITE, RANK_SHIFT
-from ipyhlo.worker import main
 
 _FEW_EVENTS = 4  # so many may be kept without looking whether an element still has them
+Kind = Literal["op", "argument", "constant"]
 Stack = tuple[tuple[int, int], ...]  # outermost first: each instruction's site, with a loop's iteration or -1
 
 
@@ -33,7 +33,7 @@ class Extent:
 class Origin:
     """Where one NaN or infinity was made."""
 
-    kind: Literal["op", "argument", "constant"]
+    kind: Kind
     stack: Stack
     position: int  # of an argument, or among an op's outputs
     shape: tuple[int, ...]
@@ -60,14 +60,14 @@ class Found:
 class _Event:
     """One run of an op that made NaNs, or infinities. Its arrays have an element for each, in order."""
 
-    kind: Literal["op", "argument", "constant"]
+    kind: Kind
     stack: Stack
     position: int
     shape: tuple[int, ...]
     at: np.ndarray
     values: np.ndarray
-    operands: list[np.ndarray | Extent] = field(default_factory=list)
-    causes: _Marks | None = None
+    operands: list[np.ndarray | Extent]
+    causes: _Marks | None
 
 
 @dataclass(slots=True)
@@ -107,22 +107,6 @@ def _index(flat: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(flat, shape)))
 
 
-class _MarkedRows(Rows):
-    def __init__(self, length: int, like: np.ndarray) -> None:
-        super().__init__(length, like)
-        self._marks: _Marks | None = None
-
-    def put(self, at: int, row: Held) -> None:
-        super().put(at, row)
-        if row.marks:
-            self._marks = self._marks or _Marks(np.full(self.array.shape, CLEAN), {})
-            self._marks.labels[at] = row.marks.labels
-            self._marks.events |= row.marks.events
-
-    def whole(self) -> Held:
-        return Held(self.array, marks=self._marks)
-
-
 class _Tracker(Machine):
     def __init__(self) -> None:
         super().__init__()
@@ -132,7 +116,8 @@ class _Tracker(Machine):
         self.of_primal: Origin | None = None
 
     def apply(self, op: Apply, operands: list[Held]) -> list[Held]:
-        outputs = self.execute(op, operands)
+        execute = super().apply
+        outputs = execute(op, operands)
         spoiled = [at for at, output in enumerate(outputs) if not floats.is_finite(output.array)]
         if not spoiled:
             return outputs
@@ -146,7 +131,7 @@ class _Tracker(Machine):
                 arrays,
                 [each.marks.labels if each.marks else None for each in operands],
                 [output.array for output in outputs],
-                lambda others: [each.array for each in self.execute(op, list(map(Held, others)))],
+                lambda others: [each.array for each in execute(op, list(map(Held, others)))],
             )
         for at in spoiled:
             self._mark(outputs[at], "op", at, behind[at], known, arrays, op.primitive in taint_rules.ELEMENTWISE)
@@ -155,7 +140,7 @@ class _Tracker(Machine):
     def _mark(
         self,
         value: Held,
-        kind: Literal["op", "argument", "constant"],
+        kind: Kind,
         position: int = 0,
         behind: Any = CLEAN,
         known: Sequence[dict[int, _Event]] = (),
@@ -199,8 +184,12 @@ class _Tracker(Machine):
             row.marks = _Marks.of(whole.marks.labels[at, ...], [whole.marks.events])
         return row
 
-    def rows(self, length: int, like: np.ndarray) -> Rows:
-        return _MarkedRows(length, like)
+    def put_row(self, whole: Held, at: int, row: Held) -> None:
+        super().put_row(whole, at, row)
+        if row.marks:
+            whole.marks = whole.marks or _Marks(np.full(whole.array.shape, CLEAN), {})
+            whole.marks.labels[at] = row.marks.labels
+            whole.marks.events |= row.marks.events
 
     def saw_primal(self, value: Held) -> None:
         self.has_clean_primal |= not value.marks
@@ -212,9 +201,8 @@ class _Tracker(Machine):
 
 def _causes(labels: np.ndarray, known: Iterable[dict[int, _Event]]) -> _Marks | None:
     """Only infinities are kept. Were NaNs kept too, each iteration's event could hold on to the one before."""
-    return _Marks.of(
-        labels, [{k: event for k, event in each.items() if k >= INFINITE >> EVENT_SHIFT} for each in known]
-    )
+    infinities = [{key: event for key, event in each.items() if key >= INFINITE >> EVENT_SHIFT} for each in known]
+    return _Marks.of(labels, infinities)
 
 
 def _extent(array: np.ndarray) -> Extent:
@@ -228,7 +216,6 @@ def first_bad(block: Block, arguments: list[np.ndarray], compiled: list[np.ndarr
 
     With the `compiled` result, only the elements that are bad there count.
     """
-    main.start_running()
     tracker = _Tracker()
     with np.errstate(all="ignore"):
         outputs = tracker.run(block, [tracker.argument(at, array) for at, array in enumerate(arguments)])

@@ -1,4 +1,4 @@
-"""Which NaN or infinity among an op's operands lies behind each element of its result.
+"""Taint propagation's rules: which NaN or infinity among an op's operands lies behind each element of its result.
 
 Each such element has an integer label, in which a NaN comes before an infinity, and an earlier one before a later. An
 element of the result takes the least label of those that it depends on.
@@ -13,7 +13,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from ipyhlo.analysis.floats import is_float
+from ipyhlo.analysis.floats import Arrays, is_float
 from ipyhlo.analysis.interpreter.tape import REDUCTIONS
 
 # From the top bit down, a label has: whether it is an infinity, its event, its rank in that event, and two doubts.
@@ -22,7 +22,6 @@ EVENT_SHIFT, RANK_SHIFT = 34, 2
 UNSURE_OF_ELEMENT, UNSURE_OF_EVENT = 1, 2
 _MOST_PROBES = 8
 
-Arrays = Sequence[np.ndarray]
 Labels = Sequence[np.ndarray | None]  # None for an array that is all finite
 Run = Callable[[Arrays], Arrays]  # the op, on other operands
 
@@ -110,7 +109,7 @@ def _moved(operands: Arrays, labels: Labels, outputs: Arrays, run: Run) -> list[
 
 
 def _probed(operands: Arrays, labels: Labels, outputs: Arrays, run: Run) -> list[np.ndarray]:
-    """Of any other op: mend all the bad elements, let them back in by order, and see what each spoils."""
+    """The rule for any other op: mend all the bad elements, let them back in by order, and see what each spoils."""
     found = [np.full(output.shape, CLEAN) for output in outputs]
     waiting = {at: np.array(~np.isfinite(output)) for at, output in enumerate(outputs) if is_float(output.dtype)}
     batches = _batches(np.unique(np.concatenate([each[each != CLEAN] for each in labels if each is not None])))
@@ -120,9 +119,8 @@ def _probed(operands: Arrays, labels: Labels, outputs: Arrays, run: Run) -> list
         ]
         tried = outputs if last == batches[-1][0] else run(mended)
         for at, unexplained in waiting.items():
-            spoiled = unexplained & np.where(
-                np.isnan(outputs[at]) & (last < 0), np.isnan(tried[at]), ~np.isfinite(tried[at])
-            )
+            must_be_nan = np.isnan(outputs[at]) & (last < 0)
+            spoiled = unexplained & np.where(must_be_nan, np.isnan(tried[at]), ~np.isfinite(tried[at]))
             found[at][spoiled] = label
             unexplained &= ~spoiled
         if not any(each.any() for each in waiting.values()):

@@ -7,13 +7,14 @@ again on inputs that are nudged in their last digit, and an element may differ b
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from ipyhlo.analysis.floats import Arrays, is_float
 from ipyhlo.analysis.units import counted
 from ipyhlo.escaping import printable
 
@@ -62,7 +63,7 @@ class Distance:
 
 
 def extent(found: Distance) -> str:
-    """What follows the verdict."""
+    """How much differs, in the words that follow the verdict."""
     if found.unknown or found.mismatch or not found.elements:
         return found.unknown or found.mismatch or "all elements agree, bit for bit"
     if found.signed_zeros == found.elements:
@@ -75,7 +76,7 @@ def extent(found: Distance) -> str:
         text += f", by at most {found.gap:.2g}{ulps} among values of up to {found.scale:.3g}"
     for number, change in ((found.nans_gained, "gained"), (found.nans_lost, "lost")):
         if number:
-            text += f", with {number:,} NaN{'s' * (number > 1)} {change}"
+            text += f", with {counted(number, 'NaN')} {change}"
     return text
 
 
@@ -85,19 +86,19 @@ class Rounding:
 
     coarsest: Any = np.float64  # the narrowest float that it computes in
     largest_input: float = 0.0
-    outputs: Sequence[np.ndarray] = ()
-    nudged: Iterable[Sequence[np.ndarray]] = ()  # its outputs on nudged inputs; taken only for as long as they help
+    outputs: Arrays = ()
+    nudged: Callable[[], Iterable[Arrays]] = tuple  # its outputs on nudged inputs; taken only while they help
 
 
-def distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray], rounding: Rounding | None = None) -> Distance:
+def distance(first: Arrays, second: Arrays, rounding: Rounding | None = None) -> Distance:
     if [(a.shape, a.dtype) for a in first] != [(b.shape, b.dtype) for b in second]:
         return Distance(mismatch="the outputs have other shapes or dtypes")
     rounding = rounding or Rounding()
     with np.errstate(all="ignore"):
-        pairs = [_pair(a, b, rounding.coarsest) for a, b in zip(first, second)]
+        pairs = [_Floats(a, b, rounding.coarsest) if is_float(a.dtype) else _Exact(a, b) for a, b in zip(first, second)]
         if any(pair.is_in_doubt for pair in pairs):
             scale = max(rounding.largest_input, *map(largest_finite, first))
-            for outputs in rounding.nudged:
+            for outputs in rounding.nudged():
                 for pair, usual, output in zip(pairs, rounding.outputs, outputs):
                     pair.observe(usual, output, scale)
                 if not any(pair.is_in_doubt for pair in pairs):
@@ -111,23 +112,19 @@ def distance(first: Sequence[np.ndarray], second: Sequence[np.ndarray], rounding
 
 
 def _largest(array: np.ndarray) -> float:
-    return largest_finite(array if jnp.issubdtype(array.dtype, jnp.inexact) else array.astype(np.float64))
+    return largest_finite(array if is_float(array.dtype) else array.astype(np.float64))
 
 
 def differs(a: np.ndarray, b: np.ndarray) -> Any:
-    """Element by element, by value, with all NaNs equal."""
+    """Which elements differ in value, with all NaNs equal."""
     return (a != b) & ((a == a) | (b == b))
 
 
 def largest_finite(array: np.ndarray) -> float:
-    if not jnp.issubdtype(array.dtype, jnp.inexact):
+    if not is_float(array.dtype):
         return 0.0
     sizes = np.abs(array)
     return float(sizes[np.isfinite(sizes)].max(initial=0))
-
-
-def _pair(a: np.ndarray, b: np.ndarray, coarsest: Any) -> _Exact | _Floats:
-    return _Floats(a, b, coarsest) if jnp.issubdtype(a.dtype, jnp.inexact) else _Exact(a, b)
 
 
 class _Exact:
@@ -164,9 +161,8 @@ class _Floats:
         self._error = np.abs(x - y)
 
         own = jnp.finfo(a.dtype)
-        magnitudes = [
-            bits[self._at].astype(np.uint64) & np.uint64((1 << (own.bits - 1)) - 1) for bits in (bits_a, bits_b)
-        ]
+        unsigned = np.uint64((1 << (own.bits - 1)) - 1)
+        magnitudes = [bits[self._at].astype(np.uint64) & unsigned for bits in (bits_a, bits_b)]
         low, high = np.minimum(*magnitudes), np.maximum(*magnitudes)
         self._ulps = np.where(np.signbit(x) == np.signbit(y), high - low, high + low)
 

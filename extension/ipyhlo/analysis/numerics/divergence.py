@@ -1,4 +1,4 @@
-"""Find the first value in which two compilations of one program part, by taking values out of both.
+"""The search for the first value in which two compilations of one program part. It takes values out of both.
 
 That can change how they are compiled. So a look counts only if both still give their own results, and where they do
 not, fewer values are taken out at a time.
@@ -6,20 +6,21 @@ not, fewer values are taken out at a time.
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from more_itertools import constrained_batches, first_true, map_reduce
 
 from ipyhlo import activity, delta_debugging
 from ipyhlo.analysis import floats
+from ipyhlo.analysis.floats import Arrays
 from ipyhlo.analysis.numerics import distances, noise
 from ipyhlo.analysis.numerics.distances import Distance
-from ipyhlo.analysis.numerics.instrumentation import Arrays, Taken, Tappable, Tapped
+from ipyhlo.analysis.numerics.instrumentation import Taken, Tappable, Tapped
 from ipyhlo.analysis.numerics.pairing import Lone, Pair, Pairing
 from ipyhlo.analysis.numerics.taps import Path, Spot
 from ipyhlo.errors import CompileError
@@ -44,6 +45,9 @@ class Place:
 
     def at(self, iteration: int) -> Place:
         return Place(self.paths, (*self.loops[:-1], (self.loops[-1][0], iteration)))
+
+
+MAIN = Place()
 
 
 @dataclass(frozen=True)
@@ -79,9 +83,8 @@ class Search:
         self._pairings: dict[tuple[Path, Path], Pairing] = {}
         self.forgives_steps = True  # as when rounding tips a comparison
 
-    def first(self, place: Place | None = None) -> Parting | None:
-        place = place or Place()
-        for chunk in _chunks(self._pairs(place)):
+    def first(self, place: Place = MAIN) -> Parting | None:
+        for chunk in constrained_batches(self._pairs(place), MOST_BYTES, get_len=_bytes, strict=False):
             if parting := self._first_of(place, chunk):
                 return self._inside(parting) or parting
         return None
@@ -102,7 +105,7 @@ class Search:
             return [list(run)[-1] for _, run in itertools.groupby(pairing.alike, lambda pair: pair[0].source)]
         return pairing.with_bridges()
 
-    def _first_of(self, place: Place, pairs: list[Pair]) -> Parting | None:
+    def _first_of(self, place: Place, pairs: Sequence[Pair]) -> Parting | None:
         look = self._look(place, pairs, self._tapped(place, pairs))
         if look.effect == "none" or (look.effect == "rounding" and not self._bitwise):
             return look.parting
@@ -121,10 +124,10 @@ class Search:
             place = self._first_iteration(parting.place.inside(parting.spots, 1))
             return self.first(place) if place else None
         regions = range(spot.regions if spot.name in surgery.BRANCHING else 0)
-        return next(filter(None, (self.first(parting.place.inside(parting.spots, at)) for at in regions)), None)
+        return first_true(self.first(parting.place.inside(parting.spots, at)) for at in regions)
 
     def _first_iteration(self, place: Place) -> Place | None:
-        """By what each hands to the next. The steps double from the start, since a difference may heal again."""
+        """The first iteration whose carried values part, by exponential search, since a difference may heal again."""
         pairs = [pair for pair in self._pairs(place) if pair[0].is_returned]
         tapped = self._tapped(place, pairs)
 
@@ -139,22 +142,22 @@ class Search:
             start = end + 1
         return None
 
-    def _tapped(self, place: Place, pairs: list[Pair]) -> list[Tapped]:
+    def _tapped(self, place: Place, pairs: Sequence[Pair]) -> list[Tapped]:
         return [
             side.tapped(path, [pair[at] for pair in pairs], len(place.loops))
             for at, (side, path) in enumerate(zip(self._sides, place.paths))
         ]
 
-    def _look(self, place: Place, pairs: list[Pair], tapped: list[Tapped]) -> _Look:
+    def _look(self, place: Place, pairs: Sequence[Pair], tapped: list[Tapped]) -> _Look:
         iterations = [iteration for _, iteration in place.loops]
         with activity.prefixed(f"Taking {len(pairs):,} values out of both programs, look {next(self._looks)}"):
             try:
-                taken = [each.run(side.inputs, iterations) for each, side in zip(tapped, self._sides)]
+                taken = [run(side.inputs, iterations) for run, side in zip(tapped, self._sides)]
             except CompileError:
                 return _Look("changed")
             measure = _Measure(
                 self._sides[self._finer].inputs,
-                lambda inputs: _row(tapped[self._finer].run(inputs, iterations)),
+                lambda inputs: _row(tapped[self._finer](inputs, iterations)),
                 _row(taken[self._finer]),
                 self._coarsest,
                 self.forgives_steps,
@@ -172,14 +175,11 @@ class Search:
             found = self._lasting(place, pairs, parting) if a.times and b.times else None
         return _Look(effect, (a.times, b.times), found)
 
-    def _lasting(self, place: Place, pairs: list[Pair], parting: Callable[[int], Parting | None]) -> Parting | None:
-        """The first that does not heal: values that part lead from it to a result, or past all that was taken out."""
-        observed, last = collections.defaultdict(list), max((spot.op for spot, _ in pairs), default=0)
-        for at, (spot, _) in enumerate(pairs):
-            observed[spot].append(at)
-        of_op = collections.defaultdict(list)
-        for spot in self._sides[0].spots(place.paths[0]):
-            of_op[spot.op].append(spot)
+    def _lasting(self, place: Place, pairs: Sequence[Pair], parting: Callable[[int], Parting | None]) -> Parting | None:
+        """The first parting that does not heal: parted values lead from it to a result, or past all those taken out."""
+        last = max((spot.op for spot, _ in pairs), default=0)
+        observed = map_reduce(range(len(pairs)), lambda at: pairs[at][0])
+        of_op = map_reduce(self._sides[0].spots(place.paths[0]), lambda spot: spot.op)
         healing: set[Spot] = set()
         for start in filter(None, map(parting, range(len(pairs)))):
             if self._counts and not self._counts(start.values[0]):
@@ -192,7 +192,7 @@ class Search:
                 if spot.is_returned or spot.op > last:
                     return start
                 healing.add(spot)
-                waiting += (each for user in spot.users for each in of_op[user])
+                waiting += (each for user in spot.users for each in of_op.get(user, ()))
             self.healed = self.healed or start
         return None
 
@@ -208,45 +208,43 @@ class Search:
         return "changed" if self._bitwise or any(measure.of(*each) for each in changed) else "rounding"
 
 
+@dataclass
 class _Measure:
     """Whether two arrays are further apart than rounding explains, by how far nudged inputs move one of a row."""
 
-    def __init__(
-        self, inputs: Arrays, run: Callable[[Arrays], Arrays], usual: Arrays, coarsest: Any, forgives_steps: bool
-    ) -> None:
-        self._forgives_steps = forgives_steps
-        self._inputs, self._run, self._usual, self._coarsest = inputs, run, usual, coarsest
-        self._nudged: list[Arrays] | None = None
+    inputs: Arrays
+    run: Callable[[Arrays], Arrays]
+    usual: Arrays  # the row that `run` gives for `inputs`
+    coarsest: Any
+    forgives_steps: bool
+
+    @functools.cached_property
+    def _nudged(self) -> list[Arrays]:
+        return list(noise.nudged_outputs(self.inputs, self.run, self.coarsest))
 
     def of(self, at: int, a: np.ndarray, b: np.ndarray, bitwise: bool = False) -> Distance | None:
         """None if they do not part."""
         if a.dtype != b.dtype:
-            wide = max(
-                a.dtype,
-                b.dtype,
-                np.dtype("f" if floats.is_float(a.dtype) else "i"),
-                key=lambda each: each.itemsize,
-            )
+            narrowest = np.dtype("f" if floats.is_float(a.dtype) else "i")
+            wide = max(a.dtype, b.dtype, narrowest, key=lambda each: each.itemsize)
             a, b = a.astype(wide), b.astype(wide)
-        distance = distances.distance([a], [b], distances.Rounding(self._coarsest))
+        distance = distances.distance([a], [b], distances.Rounding(self.coarsest))
         if bitwise or distance.verdict != "different":
             return distance if bitwise and distance.elements else None
-        if at >= len(self._usual) or self._usual[at].shape != a.shape:
+        if at >= len(self.usual) or self.usual[at].shape != a.shape:
             return distance
-        if self._nudged is None:
-            self._nudged = list(noise.Nudged(self._inputs, self._run, self._coarsest))
-        usual, nudged = self._usual[at].astype(a.dtype), [each[at].astype(a.dtype) for each in self._nudged]
+        usual, nudged = self.usual[at].astype(a.dtype), [each[at].astype(a.dtype) for each in self._nudged]
         usual_gap = max((_gap(usual, each) for each in nudged), default=0)
-        if self._forgives_steps and _gap(a, b) <= _WHOLE_MARGIN * usual_gap < np.inf:
+        if self.forgives_steps and _gap(a, b) <= _WHOLE_MARGIN * usual_gap < np.inf:
             return None  # a few comparisons that rounding tips make single elements far apart, but not the whole
-        largest = max(map(distances.largest_finite, self._inputs), default=0.0)
-        rounding = distances.Rounding(self._coarsest, largest, [usual], [[each] for each in nudged])
+        largest = max(map(distances.largest_finite, self.inputs), default=0.0)
+        rounding = distances.Rounding(self.coarsest, largest, [usual], lambda: [[each] for each in nudged])
         distance = distances.distance([a], [b], rounding)
         return distance if distance.verdict == "different" else None
 
 
 def _gap(a: np.ndarray, b: np.ndarray) -> float:
-    """Between two whole arrays. It is infinite if a NaN or an infinity is in only one."""
+    """The Euclidean distance between two arrays. It is infinite if a NaN or an infinity is in only one."""
     differs = distances.differs(a, b)
     if not floats.is_float(a.dtype):
         return float(np.sqrt(np.count_nonzero(differs)))
@@ -260,15 +258,5 @@ def _row(taken: Taken) -> Arrays:
     return [*taken.results, *taken.values]
 
 
-def _chunks(pairs: Sequence[Pair]) -> Iterator[list[Pair]]:
-    chunk: list[Pair] = []
-    held = 0
-    for pair in pairs:
-        size = max(spot.bytes for spot in pair)
-        if chunk and held + size > MOST_BYTES:
-            yield chunk
-            chunk, held = [], 0
-        chunk.append(pair)
-        held += size
-    if chunk:
-        yield chunk
+def _bytes(pair: Pair) -> int:
+    return max(spot.bytes for spot in pair)

@@ -1,18 +1,19 @@
-"""The first line at which two runs of one program part by more than rounding."""
+"""`comparison.first_difference()`: the first line at which two runs of one program part by more than rounding."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from more_itertools import first_true
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer
 from ipyhlo.analysis.numerics import distances
 from ipyhlo.analysis.numerics.distances import Distance
-from ipyhlo.analysis.numerics.divergence import Parting, Place, Search
+from ipyhlo.analysis.numerics.divergence import MAIN, Parting, Search
 from ipyhlo.analysis.numerics.instrumentation import Tappable
 from ipyhlo.analysis.numerics.pairing import Lone, Pairing
 from ipyhlo.analysis.numerics.taps import ARGUMENT, Spot
@@ -68,12 +69,16 @@ def first_difference(
     if not parting and not search.unseen:
         shapes = [[each.shape for each in side.results] for side in sides]
         is_different = shapes[0] != shapes[1] or (in_the_end.beyond_rounding and judged().beyond_rounding)
-        return _unpaired(search.pairing(Place()), in_the_end) if is_different else None
+        return _unpaired(search.pairing(MAIN), in_the_end) if is_different else None
     if not parting:
         said = f"No first difference could be found, because taking out {unseen} changes a program's result."
         return Difference(None, in_the_end, said)
     index, values = _furthest(parting)
-    sentences = [*_sentences(parting), _EFFECTS[parting.effect]]
+    sentences = [
+        f"The values first part {where(parting)}.",
+        _how_far(parting, index, *values),
+        _EFFECTS[parting.effect],
+    ]
     if not parting.lone and search.pairing(parting.place).reads_others(parting.spots):
         sentences.insert(1, "Each program has such an op there, but on other operands.")
     if not search.forgives_steps:
@@ -88,10 +93,7 @@ def first_difference(
         sentences.append(f"The runs were given other values for {units.listed(revalued)}.")
     if search.pairing(parting.place).is_by_order:
         sentences.append("The two come from other lines, so their ops were paired by kind and order.")
-    spot, iterations = (
-        next(filter(None, (*(parting.lone or ()), *parting.spots))),
-        tuple(iteration for _, iteration in parting.place.loops),
-    )
+    spot = first_true(parting.lone or ()) or parting.spots[0]
     return Difference(
         spot.source,
         parting.distance,
@@ -99,14 +101,15 @@ def first_difference(
         spot.name,
         index,
         values,
-        iterations,
+        tuple(iteration for _, iteration in parting.place.loops),
         parting.effect != "changed",
     )
 
 
 def _unpaired(pairing: Pairing, distance: Distance) -> Difference:
     said = f"The results differ, but not at any two ops that can be paired: {distances.extent(distance)}."
-    if not (spot := next(filter(None, lone := pairing.first_lone), None)):
+    lone = pairing.first_lone
+    if not (spot := first_true(lone)):
         return Difference(None, distance, said)
     return Difference(spot.source, distance, f"{said} They first part {_of_lone(lone)}.", spot.name)
 
@@ -143,14 +146,11 @@ def _op(spot: Spot) -> str:
     return f"the {op}{derivative} on {units.quoted(spot.source)}" if spot.source else f"a {op} that has no line"
 
 
-def _sentences(parting: Parting) -> Iterator[str]:
-    yield f"The values first part {where(parting)}."
-    index, (x, y) = _furthest(parting)
+def _how_far(parting: Parting, index: tuple[int, ...], x: object, y: object) -> str:
     types = list(dict.fromkeys(type_text(spot.shape, spot.dtype) for spot in parting.spots))
     if parting.distance.total == 1:
-        yield f"That {' or '.join(types)} is {x!s} in a and {y!s} in b."
-        return
-    yield (
+        return f"That {' or '.join(types)} is {x!s} in a and {y!s} in b."
+    return (
         f"In that {' or '.join(types)}, {parting.distance.beyond_rounding:,} of {parting.distance.total:,} elements "
         f"differ by more than rounding. The furthest apart is {list(index)}: {x!s} in a and {y!s} in b."
     )

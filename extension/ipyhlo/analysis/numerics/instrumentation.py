@@ -1,15 +1,16 @@
-"""Run a compilation's program so that it also returns some of the values inside it."""
+"""Instrumentation: run a compilation's program so that it also returns some of the values inside it."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ipyhlo import execution
 from ipyhlo.analysis import trials
+from ipyhlo.analysis.floats import Arrays
 from ipyhlo.analysis.numerics import taps
 from ipyhlo.analysis.numerics.taps import Path, Spot
 from ipyhlo.compilation import Compilation
@@ -19,14 +20,15 @@ from ipyhlo.programs.supplied.module import derived
 from ipyhlo.steps.blob import Blob
 from ipyhlo.steps.cache import Cache
 
-Arrays = Sequence[np.ndarray]
-
 
 @dataclass(frozen=True)
 class Taken:
     results: Arrays  # the program's own
     times: int  # how often the values' block ran
     values: Arrays
+
+
+Tapped = Callable[[Arrays, Sequence[int]], Taken]  # takes the inputs, and an iteration of each loop on the path
 
 
 class Tappable:
@@ -48,23 +50,17 @@ class Tappable:
         )
 
     def tapped(self, path: Path, spots: Sequence[Spot], loops: int = 0) -> Tapped:
-        """Raises CompileError. So many of the ops on the path are loops."""
-        compilation = self.compilation
+        """`loops` counts the loops on the path. Both this and the function that it returns may raise CompileError."""
+        compilation, results = self.compilation, len(self.results)
         wanted = [(spot.op, spot.result) for spot in spots]
         module = trials.in_mlir(compilation, taps.tapped, self._module, path, wanted)
-        settings = widened(compilation.lowering.settings, len(self.inputs), loops, len(self.results), len(spots) + 1)
+        settings = widened(compilation.lowering.settings, len(self.inputs), loops, results, len(spots) + 1)
         program = derived(compilation.program, module, compilation.options, settings)
-        return Tapped(trials.trial(compilation, program=program), len(self.results), trials.patience(self._ran.seconds))
+        trial = trials.trial(compilation, program=program)
 
+        def run(inputs: Arrays, iterations: Sequence[int]) -> Taken:
+            more = [np.asarray(iteration, np.int32) for iteration in iterations]
+            outputs = execution.execute(trial, [*inputs, *more], trials.patience(self._ran.seconds)).outputs
+            return Taken(outputs[:results], int(outputs[results]), outputs[results + 1 :])
 
-@dataclass(frozen=True)
-class Tapped:
-    compilation: Compilation
-    results: int
-    seconds: float
-
-    def run(self, inputs: Arrays, iterations: Sequence[int] = ()) -> Taken:
-        """Raises CompileError."""
-        more = [np.asarray(iteration, np.int32) for iteration in iterations]
-        outputs = execution.execute(self.compilation, [*inputs, *more], self.seconds).outputs
-        return Taken(outputs[: self.results], int(outputs[self.results]), outputs[self.results + 1 :])
+        return run

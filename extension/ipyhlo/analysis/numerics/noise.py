@@ -1,10 +1,11 @@
-"""Measure how much a program's outputs owe to rounding, by running it on nudged inputs."""
+"""Rounding noise: how far a program's outputs move when its inputs are perturbed in their last digit."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,13 +14,13 @@ import numpy as np
 
 from ipyhlo import execution
 from ipyhlo.analysis import floats, trials
+from ipyhlo.analysis.floats import Arrays
 from ipyhlo.analysis.numerics.distances import Rounding, largest_finite
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.runtime.running import Executed
 from ipyhlo.stages.stablehlo import STABLEHLO
 
-Arrays = Sequence[np.ndarray]
 _RUNS = 8
 _NARROW = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}  # the coarsest first
 _ARITHMETIC = re.compile(
@@ -30,7 +31,8 @@ _ARITHMETIC = re.compile(
 def rounding_of(compilation: Compilation, inputs: Arrays, run: Callable[[Arrays], Arrays], outputs: Arrays) -> Rounding:
     """`outputs` are what `run` gives for `inputs`."""
     coarsest = _coarsest_float(compilation)
-    return Rounding(coarsest, max(map(largest_finite, inputs), default=0.0), outputs, Nudged(inputs, run, coarsest))
+    largest = max(map(largest_finite, inputs), default=0.0)
+    return Rounding(coarsest, largest, outputs, functools.partial(nudged_outputs, inputs, run, coarsest))
 
 
 def baseline(compilation: Compilation, inputs: Arrays) -> tuple[Executed, Rounding]:
@@ -68,25 +70,21 @@ def _coarsest_float(compilation: Compilation) -> Any:
     return next((dtype for name, dtype in _NARROW.items() if name in used), np.float64)
 
 
-class Nudged:
-    """The outputs, computed when first wanted. The nudges are seeded, so a verdict is the same each time."""
+def nudged_outputs(inputs: Arrays, run: Callable[[Arrays], Arrays], coarsest: Any) -> Iterator[Arrays]:
+    """The outputs of a few runs on nudged inputs. The nudges are seeded, so a verdict is the same each time."""
+    random = np.random.default_rng(0)
+    if any(floats.is_float(array.dtype) for array in inputs):
+        with contextlib.suppress(CompileError):  # on other inputs, a loop may never end
+            for _ in range(_RUNS):
+                yield run([_nudged(array, coarsest, random) for array in inputs])
 
-    def __init__(self, inputs: Arrays, run: Callable[[Arrays], Arrays], coarsest: Any) -> None:
-        self._inputs, self._run, self._coarsest = inputs, run, coarsest
 
-    def __iter__(self) -> Iterator[Arrays]:
-        random = np.random.default_rng(0)
-        if any(floats.is_float(array.dtype) for array in self._inputs):
-            with contextlib.suppress(CompileError):  # on other inputs, a loop may never end
-                for _ in range(_RUNS):
-                    yield self._run([self._nudged(array, random) for array in self._inputs])
-
-    def _nudged(self, array: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        if not floats.is_float(array.dtype):
-            return array
-        eps = max(float(jnp.finfo(dtype).eps) for dtype in (array.dtype, self._coarsest))
-        wide = np.promote_types(array.dtype, np.float32) if array.itemsize > 2 else np.float32
-        with np.errstate(all="ignore"):
-            factors = 1 + np.asarray(eps, wide) * random.integers(-1, 2, array.shape, np.int8)
-            nudged = np.asarray(array.astype(wide) * factors).astype(array.dtype)
-        return np.where(np.isfinite(nudged), nudged, array)
+def _nudged(array: np.ndarray, coarsest: Any, random: np.random.Generator) -> np.ndarray:
+    if not floats.is_float(array.dtype):
+        return array
+    eps = max(float(jnp.finfo(dtype).eps) for dtype in (array.dtype, coarsest))
+    wide = np.promote_types(array.dtype, np.float32) if array.itemsize > 2 else np.float32
+    with np.errstate(all="ignore"):
+        factors = 1 + np.asarray(eps, wide) * random.integers(-1, 2, array.shape, np.int8)
+        nudged = np.asarray(array.astype(wide) * factors).astype(array.dtype)
+    return np.where(np.isfinite(nudged), nudged, array)

@@ -1,4 +1,4 @@
-"""Which values of one block stand for which of another program's, and which ops only one of the two has."""
+"""Sequence alignment of two programs' blocks: which values stand for each other, and which ops only one has."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ipyhlo.analysis import floats
 from ipyhlo.analysis.numerics.taps import ARGUMENT, Spot
+from ipyhlo.ir.traversal import breadth_first
 
 Pair = tuple[Spot, Spot]
 Lone = tuple[Spot | None, Spot | None]  # an op that only a has, and one that only b has
@@ -23,10 +24,12 @@ class Pairing:
         ours, theirs = ([spot for spot in side if _computes(spot)] for side in (a, b))
         self.alike: list[Pair] = []
         by_line = 0
-        for is_run, *stretch in _stretches(ours, theirs, lambda spot: (spot.source, _kind(spot))):
-            by_line += len(stretch[0]) if is_run else 0
-            for is_alike, *parts in [(True, *stretch)] if is_run else _stretches(stretch[0], stretch[1], _kind):
-                self.alike += zip(*parts) if is_alike else ()
+        for is_same_line, xs, ys in _stretches(ours, theirs, lambda spot: (spot.source, _kind(spot))):
+            if is_same_line:
+                by_line += len(xs)
+            for is_alike, *parts in _stretches(xs, ys, _kind):
+                if is_alike:
+                    self.alike += zip(*parts)
         fewer = min(len(ours), len(theirs))
         self.is_by_order = 2 * by_line < fewer
         self.is_poor = 2 * len(self.alike) < fewer - 1
@@ -68,13 +71,12 @@ class Pairing:
         return a, b
 
     def _lone_before(self, side: int, end: Spot) -> set[Spot]:
-        waiting, seen = [end], set()
-        while waiting:
-            spot = waiting.pop()
-            if spot not in seen and (spot in self._lone[side] or spot.name in _INERT):
-                seen.add(spot)
-                waiting += (self._places[side][at] for at in spot.operands if at in self._places[side])
-        return seen & self._lone[side]
+        places, lone = self._places[side], self._lone[side]
+
+        def operands(spot: Spot) -> list[Spot]:
+            return [places[at] for at in spot.operands if at in places] if spot in lone or spot.name in _INERT else []
+
+        return lone.intersection(breadth_first([end], operands))
 
 
 def _computes(spot: Spot) -> bool:

@@ -1,4 +1,4 @@
-"""Make a module return some of the values inside it, after its own results."""
+"""Taps: edits that make a module return some of the values inside it, after its own results."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def spots(source: Blob, path: Path = (), edition: str = "") -> list[Spot]:
 
 
 def tapped(source: Blob, path: Path, wanted: Sequence[tuple[int, int]]) -> Blob:
-    """For each loop on the path, it takes one more argument: the iteration from which to take the values.
+    """The module with taps. For each loop on the path it takes one more argument: the iteration to tap.
 
     Before the values it returns how often their block ran: a loop's number of iterations, or for a branch, 0 or 1.
     """

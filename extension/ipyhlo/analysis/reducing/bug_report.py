@@ -1,4 +1,4 @@
-"""Markdown that is ready to paste into a bug report."""
+"""A reduction's bug report, as Markdown: the module, the versions, and a script that has been tried."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A candidate for the smaller program: a module, its options, and the values of its arguments."""
+"""A case is a candidate for the smaller program: a module, its options, and the values of its arguments."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Case:
         return trials.trial(self.original, self.options, self.program, self._entry, **changes)
 
     def compilation(self) -> Compilation:
-        """For the user."""
+        """The case as the user gets it, and not as a trial."""
         return Compilation(self.program, self.options, self._entry, self.original.user_passes)
 
 

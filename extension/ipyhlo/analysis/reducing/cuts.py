@@ -1,4 +1,4 @@
-"""Ways to make a module smaller. An op is named by its place in `survey`'s list."""
+"""Cuts: the edits that make a module smaller. An op is named by its place in `survey`'s list."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from jaxlib.mlir import ir
 from ipyhlo.errors import CompileError
 from ipyhlo.ir import mlir
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import attributes, surgery
 from ipyhlo.mlir.opaque import find_ops
@@ -129,10 +130,11 @@ def anonymous(source: Blob) -> Blob:
 
 
 def _listed(holder: Any) -> Iterator[Any]:
-    """Without what decides when a loop ends, or it might never."""
+    """The ops that may be cut. Those that decide when a loop ends are spared, or it might never end."""
     is_loop = holder.name == surgery.WHILE
     spared = _ending(holder) if is_loop else set()
-    for block in (block for region in list(holder.regions)[is_loop:] for block in region.blocks):
+    regions = [holder.regions[1]] if is_loop else holder.regions
+    for block in (block for region in regions for block in region.blocks):
         for op in surgery.ops_in(block):
             if op not in spared:
                 yield op
@@ -140,19 +142,18 @@ def _listed(holder: Any) -> Iterator[Any]:
 
 
 def _ending(loop: Any) -> set[Any]:
+    """The ops of a loop's body on which its condition depends: a backward slice."""
     block = surgery.body(loop, 1)
     handed_on = list(surgery.terminator(block).operands)
-    needed = {new for new, old in zip(handed_on, surgery.body(loop, 0).arguments) if not _is_unused(old)}
-    found: set[Any] = set()
-    while True:
-        known = len(needed)
-        for op in reversed(surgery.ops_in(block)):
-            if not needed.isdisjoint(op.results):
-                found.add(op)
-                needed.update(value for inner in find_ops(op, lambda _: True) for value in inner.operands)
-        needed.update(new for new, old in zip(handed_on, block.arguments) if old in needed)
-        if len(needed) == known:
-            return found
+    makers = {result: op for op in surgery.ops_in(block) for result in op.results}
+    carried = {old: [new] for new, old in zip(handed_on, block.arguments)}
+    tested = [new for new, old in zip(handed_on, surgery.body(loop, 0).arguments) if not _is_unused(old)]
+    needed = breadth_first(tested, lambda value: _read_by(makers[value]) if value in makers else carried.get(value, ()))
+    return {makers[value] for value in needed if value in makers}
+
+
+def _read_by(op: Any) -> list[Any]:
+    return [value for inner in find_ops(op, lambda _: True) for value in inner.operands]
 
 
 def _is_unused(value: Any) -> bool:
@@ -228,7 +229,7 @@ def keep_carries(editing: Editing, at: int, kept: Collection[int]) -> None:
     """A loop's other values stay as they were at its start. Those that its condition reads are always kept."""
     loop = editing.ops[at]
     test, block = surgery.body(loop, 0), surgery.body(loop, 1)
-    read = {value for op in _ending(loop) for inner in find_ops(op, lambda _: True) for value in inner.operands}
+    read = {value for op in _ending(loop) for value in _read_by(op)}
     numbers = range(len(loop.results))
     staying = [n for n in numbers if n in kept or not _is_unused(test.arguments[n]) or block.arguments[n] in read]
     surgery.give_back(block, [surgery.terminator(block).operands[n] for n in staying])

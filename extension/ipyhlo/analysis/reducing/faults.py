@@ -1,4 +1,4 @@
-"""What a reduction must keep: a failure, a wrong result, or whatever the user's own test likes."""
+"""A fault is what a reduction must keep: a failure, a wrong result, or whatever the user's own test accepts."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _TELLING_WORDS = 12
 @dataclass(frozen=True)
 class Fault:
     kind: Literal["failure", "mlir result", "xla result", "kept"]
-    is_in: Callable[[Compilation], bool]  # may raise CompileError
+    is_in: Callable[[Compilation], object]  # may raise CompileError, or if it is the user's test, anything
     claim: str  # as in "it still …"
     failure: Failure | None = None
     remedy: dict[str, Any] = field(default_factory=dict)  # for a result of XLA's, the options that give the right one
@@ -53,13 +53,11 @@ def of_failure(compilation: Compilation, failure: Failure) -> Fault:
         return found and (found.stage, found.pass_name, found.timed_out or gist(found.message))
 
     usual = signature(trials.trial(compilation))
-    return Fault(
-        "failure", lambda tried: bool(usual) and signature(tried) == usual, f"fails in {failure.pass_name}", failure
-    )
+    return Fault("failure", lambda tried: usual and signature(tried) == usual, f"fails in {failure.pass_name}", failure)
 
 
 def of_result(compilation: Compilation) -> Fault:
-    """Raises CompileError if it is right."""
+    """Raises CompileError if the result is right."""
     if compilation.plan.active and (usual := _by_mlir(compilation)):
         return Fault("mlir result", lambda tried: _by_mlir(tried) == usual, "gets a wrong result from the MLIR passes")
     blamed = blame.blame(compilation)

@@ -1,4 +1,4 @@
-"""The search. Each move proposes smaller cases, and one is taken only if a trial shows that it has the fault."""
+"""The reducer's greedy search. Each move proposes smaller cases, and takes one if a trial shows the fault."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Reducer:
         self._ops(with_leaves=True)
 
     def holds(self, case: Case) -> bool:
-        """If it does, that case becomes the best."""
+        """Whether the case has the fault. If it does, it becomes the best."""
         key = (case.module, case.options, case.settings)
         if key in self._refused:
             return False
@@ -64,7 +64,10 @@ class Reducer:
         has_fault = False
         progress = f"Reducing: {self.best.survey.weight[0]:,} ops left, trial {self.trials}"
         with activity.prefixed(progress), contextlib.suppress(CompileError, OptionError):
-            has_fault = self._fault.is_in(case.trial(timeout=self._timeout))
+            tried = case.trial(timeout=self._timeout)
+            # The user's test has passed on the whole program. On a smaller one, it may just miss what it reads.
+            with contextlib.suppress(Exception if self._fault.kind == "kept" else CompileError):
+                has_fault = bool(self._fault.is_in(tried))
         if has_fault:
             self.best = case
         else:
@@ -117,7 +120,7 @@ class Reducer:
     # The module.
 
     def _editor(self) -> Callable[..., bool]:
-        """For trying edits of the case that is now the best."""
+        """A function that tries edits of the case that is now the best."""
         base = self.best
         values = functools.cache(lambda: _values_in(base))
 
@@ -159,7 +162,10 @@ class Reducer:
             if self.best.survey.ops[at : at + 1] != [op] or op.name not in (surgery.WHILE, *surgery.BRANCHING):
                 continue
             attempt, is_loop = self._editor(), op.name == surgery.WHILE
-            if not any(attempt(cuts.unwrap, at, region) for region in range(is_loop, op.regions)) and is_loop:
+            if (
+                not any(attempt(cuts.unwrap, at, region) for region in range(1 if is_loop else 0, op.regions))
+                and is_loop
+            ):
                 fewest(range(op.results), functools.partial(attempt, cuts.keep_carries, at))
 
     def _shardings(self) -> None:
@@ -185,12 +191,13 @@ class Reducer:
 
 
 def _values_in(case: Case) -> dict[tuple[int, int], np.ndarray]:
-    """Of the ops of @main, as they are without MLIR's passes. Empty if the program does not run like that."""
+    """The values of the ops of @main, without MLIR's passes. Empty if the program does not run like that."""
     plain = dataclasses.replace(case, options=Options(target=case.options.target, timeout=case.options.timeout))
     with contextlib.suppress(CompileError), activity.prefixed("Reducing: taking the values out"):
         tappable = Tappable(plain.trial(), case.arrays, case.module)
         spots = sorted((spot for spot in tappable.spots() if spot.op != ARGUMENT), key=lambda spot: spot.bytes)
         totals = itertools.accumulate(spot.bytes for spot in spots)
         spots = [spot for spot, total in zip(spots, totals) if total <= _MOST_TAKEN_BYTES]
-        return {(s.op, s.result): value for s, value in zip(spots, tappable.tapped((), spots).run(case.arrays).values)}
+        run = tappable.tapped((), spots)
+        return {(spot.op, spot.result): value for spot, value in zip(spots, run(case.arrays, ()).values)}
     return {}

@@ -138,7 +138,7 @@ def _start(
         inputs = None
         with contextlib.suppress(execution.Unrunnable):
             inputs = execution.inputs_for_trials(compilation, arguments)[0]
-        return Case.of(compilation, inputs), Fault("kept", _forgiving(keep), "passes your test")
+        return Case.of(compilation, inputs), Fault("kept", keep, "passes your test")
     compilation.open()
     if failure := compilation.failure or compilation.stage(HLO).failure:
         if failure.pass_name == NONALLOCATING:
@@ -154,20 +154,3 @@ def _start(
         ) from None
     is_traced = Has.FUNCTION in compilation.program.has
     return case, faults.of_result(compilation if is_traced else case.trial())
-
-
-def _forgiving(keep: Callable[[Compilation], object]) -> Callable[[Compilation], bool]:
-    """A test that raises on the whole program is at fault itself. On a smaller one, it may just miss what it reads."""
-    calls = 0
-
-    def is_in(compilation: Compilation) -> bool:
-        nonlocal calls
-        calls += 1
-        try:
-            return bool(keep(compilation))
-        except Exception:
-            if calls == 1:
-                raise
-            return False
-
-    return is_in

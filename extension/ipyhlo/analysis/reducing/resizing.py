@@ -1,4 +1,4 @@
-"""Shorten the axes of a module's arrays. The verifier says whether the result still fits together."""
+"""Resizing: the edit that shortens the axes of a module's arrays. MLIR's verifier says whether the result is valid."""
 
 from __future__ import annotations
 
