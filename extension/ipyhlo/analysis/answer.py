@@ -1,4 +1,4 @@
-"""How a result shows itself: a few sentences and a table, as text in a terminal and as HTML in a notebook."""
+"""The base class of results. A result prints as a summary and a table: text in a terminal, HTML in a notebook."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def _clipped(text: str) -> str:
 
 class Answer:
     def __post_init__(self) -> None:
-        """For a dataclass that has its summary as a field."""
+        """Escape the summary of a dataclass that has it as a field."""
         if "summary" in vars(self):
             vars(self)["summary"] = harmless(self.summary)
 
@@ -62,7 +62,7 @@ class Answer:
         return "\n".join(filter(None, [self.summary, self._table().as_text()]))
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        """Or IPython would print one that is a list as it does any list."""
+        """Without this, IPython prints an answer that is a list as it does any list."""
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formatting of sizes, durations, counts and source lines, for the sentences of an answer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ def size(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if seconds * s >= 0.9995), (1e9, "ns"))
+    scales = ((1, "s"), (1e3, "ms"), (1e6, "µs"))
+    scale, unit = next(((scale, unit) for scale, unit in scales if seconds * scale >= 0.9995), (1e9, "ns"))
     return f"{seconds * scale:.0f} {unit}" if seconds * scale >= 100 else f"{seconds * scale:.3g} {unit}"
 
 
@@ -53,9 +54,13 @@ def quoted(source: Source) -> str:
     return f"{line(source)} (`{text}`)" if text and "`" not in text else line(source)
 
 
+def loop(source: Source | None) -> str:
+    return f"the loop on {line(source)}" if source else "a loop"
+
+
 def iterations(loops: Iterable[tuple[Source | None, int]]) -> str:
-    """Of loops given outermost first, with a leading comma."""
-    said = [f"iteration {at:,} of {f'the loop on {line(source)}' if source else 'a loop'}" for source, at in loops]
+    """A clause, with a leading comma, that names the iteration of each loop. The loops come outermost first."""
+    said = [f"iteration {at:,} of {loop(source)}" for source, at in loops]
     return f", in {', within '.join(reversed(said))} (counting from 0)" if said else ""
 
 

@@ -1,4 +1,4 @@
-"""Figures on ops, each with its whole stack and scope, and their sums by line."""
+"""A figure is an amount of bytes or seconds on one op, with its stack and scope. A breakdown sums them by line."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ipyhlo.ir.scopes import Scope
 
 @dataclass(frozen=True)
 class Figure:
-    """So many bytes or seconds, on an instruction of the final HLO."""
+    """An amount of bytes or seconds, on an instruction of the final HLO."""
 
     amount: float
     instruction: str
@@ -26,7 +26,7 @@ class Figure:
     group: str = ""  # a line has a row for each
     name: str = ""  # of an argument or an output
     reason: str = ""  # a sentence
-    is_part: bool = False  # of its instruction's, which other figures share
+    is_part: bool = False  # whether it is one of several shares of one instruction's amount
 
     @property
     def stack(self) -> tuple[Source, ...]:
@@ -80,7 +80,7 @@ class Breakdown:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """The largest first. What has no line has rows too, so that they add up."""
+        """The sums by line and group, largest first. Figures with no line get rows too, so that the rows add up."""
         return _summed(self.figures, lambda figure: figure.group)
 
     @cached_property
@@ -95,16 +95,14 @@ class Breakdown:
     @property
     def table(self) -> Table:
         def cells(row: Row) -> list[str]:
-            told = [f"{kind.words} {kind.example}".rstrip() for kind in row.kinds[:2]]
-            what = "; ".join([*told, "…"] if len(row.kinds) > 2 else told) + (f". {row.reason}" if row.reason else "")
-            group = [row.group] if self.group_heading else []
-            return [
-                self.spell(row.amount),
-                units.share(row.amount, self.total),
-                str(row.source or "no line"),
-                *group,
-                what,
-            ]
+            kinds = row.kinds
+            what = "; ".join(f"{kind.words} {kind.example}".rstrip() for kind in kinds[:2])
+            if len(kinds) > 2:
+                what += "; …"
+            if row.reason:
+                what += f". {row.reason}"
+            share, group = units.share(row.amount, self.total), [row.group] if self.group_heading else []
+            return [self.spell(row.amount), share, str(row.source or "no line"), *group, what]
 
         headings = [self.heading, "Share", "Line", *filter(None, [self.group_heading]), "What"]
         return Table(headings, list(map(cells, self.rows)))

@@ -1,14 +1,17 @@
-"""The line of an op in the final HLO, also where the pass that made the op gave it no metadata."""
+"""Lineage recovers the line of an op that has no metadata, by comparing the final HLO with XLA's input."""
 
 from __future__ import annotations
 
 from functools import cached_property
+
+from more_itertools import map_reduce
 
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow, Path
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 
 _TRIVIAL = IDLE | {"broadcast", "convert", "copy", "reshape", "transpose"}  # these vanish from any program
@@ -16,7 +19,7 @@ _MOST_LOOKED_AT = 200
 
 
 class Lineage:
-    """Such an op replaces one of XLA's input. That one fed the same readers, and its source is nowhere to be seen now.
+    """An op with no metadata replaces an op of XLA's input: one that fed the same readers, and whose line is now gone.
 
     If there is none, the op is a first step that XLA split off its reader, as it does with a long sum.
     """
@@ -26,10 +29,10 @@ class Lineage:
 
     def made_at(self, at: int, path: Path = ()) -> Source | None:
         flow = self._flow
-        if source := self.reordered_for(at) or origins.made_at(flow, at, path):
+        if source := self.reordered_for(at) or origins.made_at(flow, at, path) or self._replaced(at, path):
             return source
         loop = flow.loop_around(at)
-        return (self._replaced(at, path) if self._input else None) or (loop and flow.source(loop)) or None
+        return flow.source(loop) if loop else None
 
     def reordered_for(self, at: int) -> Source | None:
         """XLA adds a transpose for the op that reads it, but labels it as the op that made its operand."""
@@ -47,7 +50,7 @@ class Lineage:
             if flow.ops[reader].name in origins.COPIES:
                 return self._of_reader(reader)
             if flow.ops[reader].name:
-                return flow.source(reader) or (self._replaced(reader, ()) if self._input else None)
+                return flow.source(reader) or self._replaced(reader, ())
         return None
 
     @cached_property
@@ -57,10 +60,7 @@ class Lineage:
 
     @cached_property
     def _by_source(self) -> dict[Source | None, list[int]]:
-        found: dict[Source | None, list[int]] = {}
-        for at, source in enumerate(self._initial.listing.own_sources):
-            found.setdefault(source, []).append(at)
-        return found
+        return map_reduce(range(len(self._initial.ops)), self._initial.source)
 
     @cached_property
     def _surviving(self) -> set[Source | None]:
@@ -68,22 +68,22 @@ class Lineage:
         return set({id(source): source for op, source in located if op.name not in _TRIVIAL}.values())
 
     def _replaced(self, at: int, path: Path) -> Source | None:
+        if not self._input:
+            return None
         initial = self._initial
+
+        def operands(op: int) -> list[int]:
+            return [operand for operand, _ in initial.inputs(op)]
+
+        def own_source(op: int) -> Source | None:
+            return None if initial.ops[op].name in _TRIVIAL else initial.source(op)
+
         readers, outputs = self._readers(at, path)
-        waiting = [
-            held[0] for source in readers for op in self._by_source.get(source, ()) for held in initial.inputs(op)
-        ]
+        starts = [operand for source in readers for op in self._by_source.get(source, ()) for operand in operands(op)]
         root = initial.root(initial.listing.entry)
-        waiting += [initial.unpacked(root, (position,))[0] for position in outputs]
-        vanished, seen = [], set()
-        for op in waiting:
-            if op not in seen:
-                seen.add(op)
-                source = initial.source(op)
-                if not source or initial.ops[op].name in _TRIVIAL:
-                    waiting += [held[0] for held in initial.inputs(op)]
-                elif source not in self._surviving:
-                    vanished.append(source)
+        starts += [initial.unpacked(root, (position,))[0] for position in outputs]
+        upstream = breadth_first(starts, lambda op: () if own_source(op) else operands(op))
+        vanished = [source for source in map(own_source, upstream) if source and source not in self._surviving]
         lines = {source.whole_line: source for source in vanished or readers}
         return next(iter(lines.values())) if len(lines) == 1 else None
 

@@ -1,15 +1,12 @@
-"""Where an instruction of the final HLO came from: which pass, and which line of Python."""
+"""The origin of an HLO value is the line that computes it or first reads it, looking through XLA's own copies."""
 
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator
 
-from ipyhlo.analysis.attribution import search
 from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.model import Source
-from ipyhlo.steps.node import Node
 
 COPIES = ("copy", "bitcast")  # XLA adds these, and gives them the metadata of whatever is near
 _DEEPEST, _MOST_LOOKED_AT = 8, 50
@@ -60,35 +57,3 @@ def _is_scans_own(flow: Flow, at: int) -> bool:
         return False
     loop = flow.loop_around(at)
     return loop is not None and flow.source(loop) == flow.source(at)
-
-
-def creator(steps: tuple[Node, ...], kind: str, line: str) -> Node | None:
-    """The XLA step that made the instruction on `line`, or None if XLA received it."""
-    return creators(steps, kind, [line])[0]
-
-
-def creators(steps: tuple[Node, ...], kind: str, lines: list[str]) -> list[Node | None]:
-    """Follow instructions back, by name or by channel, through the steps that made more of their kind."""
-    found: list[Node | None] = [None] * len(lines)
-    waiting = {at: _marks(line) for at, line in enumerate(lines)}
-    for step in reversed(steps):
-        if not waiting:
-            break
-        if search.change(step, kind) <= 0:
-            continue
-        before, after = _all_marks(step.before.abridged, kind), _all_marks(step.after.abridged, kind)
-        for at, marks in list(waiting.items()):
-            was_renamed_since = marks.isdisjoint(after)
-            if not before or (marks.isdisjoint(before) and not was_renamed_since):
-                found[at] = step
-                del waiting[at]
-    return found
-
-
-def _marks(line: str) -> set[str]:
-    return {line.partition(" = ")[0].split()[-1], *re.findall(r"channel_id=\d+", line)}
-
-
-def _all_marks(text: str, kind: str) -> set[str]:
-    is_wanted = re.compile(rf" {re.escape(kind)}(-start)?\(").search
-    return {mark for line in text.splitlines() if kind in line and is_wanted(line) for mark in _marks(line)}

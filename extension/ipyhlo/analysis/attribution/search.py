@@ -1,8 +1,9 @@
-"""Which pass added or removed an op?"""
+"""Search the steps of a compilation for the passes that added or removed an op, however each stage spells it."""
 
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 
 from ipyhlo.compilation import Compilation
@@ -76,3 +77,33 @@ def find(compilation: Compilation, op: str, only: Stage | None = None) -> list[N
 
 def last_to_add(steps: Sequence[Node], op: str) -> Node | None:
     return next((node for node in reversed(steps) if change(node, op) > 0), None)
+
+
+def creators(steps: Sequence[Node], op: str, lines: list[str]) -> list[Node | None]:
+    """For the instruction on each line, the XLA step that made it, or None if XLA received it.
+
+    Instructions are followed back, by name or by channel, through the steps that made more of their kind.
+    """
+    found: list[Node | None] = [None] * len(lines)
+    waiting = {at: _marks(line) for at, line in enumerate(lines)}
+    for step in reversed(steps):
+        if not waiting:
+            break
+        if change(step, op) <= 0:
+            continue
+        before, after = _all_marks(step.before.abridged, op), _all_marks(step.after.abridged, op)
+        for at, marks in list(waiting.items()):
+            was_renamed_since = marks.isdisjoint(after)
+            if not before or (marks.isdisjoint(before) and not was_renamed_since):
+                found[at] = step
+                del waiting[at]
+    return found
+
+
+def _marks(line: str) -> set[str]:
+    return {line.partition(" = ")[0].split()[-1], *re.findall(r"channel_id=\d+", line)}
+
+
+def _all_marks(text: str, op: str) -> set[str]:
+    is_wanted = re.compile(rf" {re.escape(op)}(-start)?\(").search
+    return {mark for line in text.splitlines() if op in line and is_wanted(line) for mark in _marks(line)}

@@ -1,4 +1,4 @@
-"""What the user's Python says at a source, for what the IR cannot tell."""
+"""Queries on the syntax tree of the user's Python, for what the IR does not record, such as a Python loop."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _holds(node: ast.AST, source: Source) -> bool:
 
 
 def nodes_at(source: Source) -> list[ast.AST]:
-    """From the module down to the smallest node that holds the source. None if the file cannot be read."""
+    """The nodes that hold the source, from the module down to the smallest. Empty if the file cannot be read."""
     node: ast.AST | None = parsed("".join(linecache.getlines(source.lines_key)))
     found = []
     while node:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from more_itertools import map_reduce
+
 from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.analysis.communication.partitioning import Partitioning, argument_behind
@@ -21,15 +23,11 @@ from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.hlo.sharding import Groups
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.traversal import breadth_first
 
 _SUMS = ("all-reduce", "reduce-scatter")
 UNKNOWN = Need(None, "XLA added it, and no op next to it is sharded in a way that explains why.")
 _Mark = tuple[str, tuple[Source, ...]]  # an op's metadata, which the partitioner copies to all that it writes for it
-
-
-def _family(kind: str) -> str:
-    """Later passes turn an all-reduce and a slice into a reduce-scatter, and back."""
-    return _SUMS[0] if kind in _SUMS else kind
 
 
 def _mark(flow: Flow, at: int) -> _Mark:
@@ -62,7 +60,6 @@ class Causes:
         self._partitioning, self._before = partitioning, partitioning.before
         self._after = after = Flow(partitioning.step.after.listing)
         self._needs = functools.cache(self._needs_of)
-        self._axes = functools.cache(partitioning.axes)
         self._originals: dict[tuple[str, object], list[_Original]] = {}
         for at, op in enumerate(after.ops):
             if kind := kind_of(op):
@@ -74,14 +71,13 @@ class Causes:
                     self._originals.setdefault(_key(kind, groups), []).append(original)
 
     def of(self, flow: Flow, collectives: list[int]) -> dict[int, list[Need]]:
-        """For those of the final HLO: one for each array that it combines."""
+        """The needs behind each collective of the final HLO: one for each array that it combines."""
         arrays = {at: arrays_in(flow, at) for at in collectives}
         # A combined one has the channel of its first array. Those are matched first, since they are the surest.
-        order = sorted(
-            ((at, position) for at in arrays for position in range(len(arrays[at]))), key=lambda each: each[1] > 0
-        )
-        found = {(at, position): self._matched(flow, at, arrays[at], position) for at, position in order}
-        return {at: [found[at, position] for position in range(len(arrays[at]))] for at in collectives}
+        found = {at: [self._matched(flow, at, held, 0)] for at, held in arrays.items()}
+        for at, held in arrays.items():
+            found[at] += [self._matched(flow, at, held, position) for position in range(1, len(held))]
+        return found
 
     def _matched(self, flow: Flow, at: int, arrays: list[Held], position: int) -> Need:
         op, held = flow.ops[at], arrays[position]
@@ -112,9 +108,7 @@ class Causes:
 
     @cached_property
     def _marked(self) -> dict[_Mark, list[int]]:
-        found: dict[_Mark, list[int]] = {}
-        for at in self._before.scheduled():
-            found.setdefault(_mark(self._before, at), []).append(at)
+        found = map_reduce(self._before.scheduled(), lambda at: _mark(self._before, at))
         found.pop(("", ()), None)
         return found
 
@@ -124,25 +118,22 @@ class Causes:
         return sums or [need for at in ops for need in needs.moving(at)]
 
     def _explained(self, at: int, groups: Groups) -> Need:
-        after, axes, kind = self._after, self._axes(groups), kind_of(self._after.ops[at])
+        after, axes, kind = self._after, self._partitioning.axes(groups), kind_of(self._after.ops[at])
         mark = self._mark_of(at)
         if after.op_name(at) and any(kind_of(self._before.ops[peer]) == kind for peer in self._marked.get(mark, ())):
             return asked_for(after, at, axes)
         needs = next(filter(None, self._candidates(at, mark, axes)), [UNKNOWN])
-        return max(needs, key=functools.partial(self._fit, at, set(self._arguments(at))))
+        return max(needs, key=functools.partial(self._fit, at, self._arguments(at)))
 
     def _mark_of(self, at: int) -> _Mark:
-        """What the partitioner writes to change an output's sharding has no metadata. Its input has."""
-        after, waiting = self._after, [at]
-        for current in waiting:
-            if (mark := _mark(after, current)) in self._marked:
-                return mark
-            inputs = (after.producer(*held)[0] for held in after.inputs(current))
-            waiting += [each for each in inputs if each not in waiting]
-        return "", ()
+        """The nearest metadata upstream. What the partitioner writes to change an output's sharding has none."""
+        after = self._after
+        upstream = breadth_first([at], lambda op: (after.producer(*held)[0] for held in after.inputs(op)))
+        marks = (_mark(after, op) for op in upstream)
+        return next((mark for mark in marks if mark in self._marked), ("", ()))
 
     def _candidates(self, at: int, mark: _Mark, axes: tuple[str, ...]) -> Iterator[list[Need]]:
-        """The likeliest first."""
+        """Lists of needs that may explain a collective, the likeliest list first."""
         before, kind, peers = self._before, kind_of(self._after.ops[at]), self._marked.get(mark, ())
         needs, is_its_own = Needs(self._partitioning, axes), mark == _mark(self._after, at)
         written_with_it, following = self._onward(at, mark)
@@ -160,22 +151,20 @@ class Causes:
         yield [need for reader in sorted(readers) for need in needs.moving(reader)]
 
     def _fit(self, at: int, arguments: set[int | None], need: Need) -> tuple[bool, ...]:
-        """The layers of a model have the same metadata, and so do the two products of a gradient."""
+        """Rank needs that share metadata, as the layers of a model do, and the two products of a gradient."""
         elements = hlo_types.elements(self._after.ops[at].type)
-        is_sum = kind_of(self._after.ops[at]) in _SUMS
-        has_its_size = (
-            elements % need.shard_elements == 0
-            if is_sum and need.shard_elements
-            else need.elements % max(elements, 1) == 0
-        )
-        return need.arguments == arguments - {None}, has_its_size, elements in (need.elements, need.shard_elements)
+        if kind_of(self._after.ops[at]) in _SUMS and need.shard_elements:
+            has_its_size = elements % need.shard_elements == 0
+        else:
+            has_its_size = need.elements % max(elements, 1) == 0
+        return need.arguments == arguments, has_its_size, elements in (need.elements, need.shard_elements)
 
-    def _arguments(self, at: int) -> Iterator[int | None]:
+    def _arguments(self, at: int) -> set[int | None]:
         after = self._after
         inputs = after.inputs(at)
         if kind_of(after.ops[at]) in _SUMS:
             inputs = after.inputs(inputs[0][0])
-        return (argument_behind(after, *held) for held in inputs)
+        return {argument_behind(after, *held) for held in inputs} - {None}
 
     def _onward(self, at: int, mark: _Mark) -> tuple[set[str], list[_Mark | None]]:
         """The opcodes that follow a collective with its own metadata, and the first other marks. None is the end."""
@@ -194,11 +183,13 @@ class Causes:
 
 
 def _key(kind: str, groups: Groups) -> tuple[str, object]:
-    return _family(kind), groups if kind == "collective-permute" else frozenset(map(frozenset, groups))
+    """Later passes turn an all-reduce and a slice into a reduce-scatter, and back, so those two share a key."""
+    family = "all-reduce" if kind in _SUMS else kind
+    return family, groups if kind == "collective-permute" else frozenset(map(frozenset, groups))
 
 
 def arrays_in(flow: Flow, at: int) -> list[Held]:
-    """One for each collective that was combined into this one. An all-to-all's operands are pieces of one array.
+    """The array of each collective that XLA combined into this one. An all-to-all's operands are pieces of one array.
 
     For a GPU, XLA may also lay arrays end to end, and sum them as one.
     """

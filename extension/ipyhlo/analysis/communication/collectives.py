@@ -1,11 +1,12 @@
-"""The communication in the compiled program."""
+"""The collectives of a compiled program, each with its size, its device groups, its line and its reason."""
 
 from __future__ import annotations
 
-import functools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+
+from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
@@ -18,8 +19,7 @@ from ipyhlo.analysis.communication.resharding import Need
 from ipyhlo.compilation import Compilation
 from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import attributes, hlo_types
-from ipyhlo.ir.hlo import collectives as hlo_collectives
-from ipyhlo.ir.hlo.collectives import KINDS, kind_of
+from ipyhlo.ir.hlo.collectives import KINDS, kind_of, result_type, sent_for_each_byte
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.scopes import Scope
@@ -160,26 +160,26 @@ def _collectives(compilation: Compilation) -> list[Collective]:
     indices, has_input = _distinct(flow), compilation.stage(HLO).initial is not None
     makers = _makers(compilation, flow, indices)
     explained = Causes(partitioning).of(flow, indices) if partitioning.step else {}
-    axes_of = functools.cache(partitioning.axes)
     found = []
     for at in indices:
         op, groups, maker = flow.ops[at], partitioning.groups(flow, at), makers[at]
-        type_ = hlo_collectives.result_type(flow, at)
+        type_ = result_type(flow, at)
         arrays = causes.arrays_in(flow, at)
         types = [type_]
         if len(arrays) > 1:
             types = hlo_types.members(type_) if type_.startswith("(") else [flow.type_of(*held) for held in arrays]
         primitive = _primitive(flow, at)
         is_asked_for = not maker if has_input else bool(_ASKING.match(primitive))
-        needs = explained.get(at) or [
-            causes.asked_for(flow, at, axes_of(groups)) if is_asked_for else _without_dumps(flow, at, held, has_input)
-            for held in arrays
-        ]
         if maker and maker.id.stage == STABLEHLO.name:
-            needs = [
-                Need(flow.source(at), f"{maker.name} wrote it, to do this line's op on shards.", scope=flow.scope(at))
-            ] * len(types)
-        share = hlo_collectives.sent_for_each_byte(kind_of(op), groups)
+            reason = f"{maker.name} wrote it, to do this line's op on shards."
+            needs = [Need(flow.source(at), reason, scope=flow.scope(at))] * len(types)
+        elif at in explained:
+            needs = explained[at]
+        elif is_asked_for:
+            needs = [causes.asked_for(flow, at, partitioning.axes(groups))] * len(arrays)
+        else:
+            needs = [_without_dumps(flow, at, held, has_input) for held in arrays]
+        share = sent_for_each_byte(kind_of(op), groups)
         transfers = tuple(_transfer(each, need, share) for each, need in zip(types, needs))
         largest = max(transfers, key=lambda transfer: transfer.bytes)
         found.append(
@@ -192,7 +192,7 @@ def _collectives(compilation: Compilation) -> list[Collective]:
                 op.label,
                 type_,
                 flow.runs(op.parent),
-                axes_of(groups),
+                partitioning.axes(groups),
                 largest.reason + _combined(transfers),
                 transfers,
                 not is_asked_for and (has_input or bool(primitive)),
@@ -258,11 +258,9 @@ def _combined(transfers: tuple[Transfer, ...]) -> str:
 
 def _makers(compilation: Compilation, flow: Flow, indices: list[int]) -> dict[int, Node | None]:
     found: dict[int, Node | None] = {}
-    for kind in KINDS:
-        alike = [at for at in indices if kind_of(flow.ops[at]) == kind]
+    for kind, alike in map_reduce(indices, lambda at: kind_of(flow.ops[at])).items():
         lines = [flow.listing.lines[flow.ops[at].line] for at in alike]
-        in_mlir = search.last_to_add(compilation.stage(STABLEHLO).steps, kind) if alike else None
-        found |= {
-            at: step or in_mlir for at, step in zip(alike, origins.creators(compilation.stage(HLO).steps, kind, lines))
-        }
+        in_mlir = search.last_to_add(compilation.stage(STABLEHLO).steps, kind)
+        for at, step in zip(alike, search.creators(compilation.stage(HLO).steps, kind, lines)):
+            found[at] = step or in_mlir
     return found

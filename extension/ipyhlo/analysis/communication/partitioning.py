@@ -1,9 +1,9 @@
-"""A program as XLA's partitioner got it, with a sharding on every value, and as it left it, with collectives."""
+"""The module that XLA's SPMD partitioner received, with its meshes, its shardings and the user's constraints."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution import origins
@@ -48,6 +48,7 @@ class Partitioning:
         self._ids = lowering.device_ids if lowering else ()
         self.before = Flow((self.step.before if self.step else self.initial).listing)
         self.names = Names(compilation, self.before)
+        self.axes = cache(self._axes)
 
     def device_id(self, position: int) -> int:
         return self._ids[position] if position < len(self._ids) else position
@@ -55,8 +56,8 @@ class Partitioning:
     def groups(self, flow: Flow, at: int) -> Groups:
         return sharding.groups(flow.ops[at], self.replicas, self.partitions)
 
-    def axes(self, groups: Groups) -> tuple[str, ...]:
-        """Of several meshes, that whose axes fit the groups most closely."""
+    def _axes(self, groups: Groups) -> tuple[str, ...]:
+        """The mesh axes that the groups cross. Of several meshes, the one that fits them most closely is used."""
         if self.replicas > 1:
             return ()
         crossed = [(mesh, mesh.crossed_by(groups)) for mesh in self.meshes]
@@ -70,11 +71,11 @@ class Partitioning:
 
     @cached_property
     def constraints(self) -> list[Constraint]:
-        """Each reaches the partitioner as a copy. jax 0.12.2 drops an idle one, so XLA's input is read too."""
+        """A constraint reaches the partitioner as a copy. jax 0.12.2 drops an idle one, so XLA's input is read too."""
         found: dict[object, Constraint] = {}
         for flow in (self.before, Flow(self.initial.listing)):
-            for each in filter(None, (self._constraint(flow, at) for at in range(len(flow.ops)))):
-                if each.source:
+            for at in range(len(flow.ops)):
+                if (each := self._constraint(flow, at)) and each.source:
                     found.setdefault((each.source, each.type, each.made_at), each)
         return list(found.values())
 
@@ -89,15 +90,11 @@ class Partitioning:
         return Constraint(primitive, flow.source(at), hlo_types.without_layouts(op.type), splits[0], made_at)
 
     def constraint_at(self, at: int) -> Constraint | None:
-        """The one that an op is, or that its result has been made to meet."""
+        """The constraint that an op is, or that its result has been made to meet."""
         flow = self.before
         sought = flow.source(at), hlo_types.without_layouts(flow.ops[at].type), self.split(at).entries
-        met = (
-            each
-            for each in self.constraints
-            if each.made_at and (each.made_at, each.type, each.split.entries) == sought
-        )
-        return self._constraint(flow, at) or next(met, None)
+        alike = (each for each in self.constraints if (each.made_at, each.type, each.split.entries) == sought)
+        return self._constraint(flow, at) or next((each for each in alike if each.made_at), None)
 
     def is_constraint(self, at: int) -> bool:
         return self._constraint(self.before, at) is not None

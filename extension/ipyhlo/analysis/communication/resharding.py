@@ -1,9 +1,11 @@
-"""Why one op, given the shardings of its operands and its result, needs devices to talk."""
+"""An op needs a collective when the shardings of its operands and result disagree. This says why, for one op."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ipyhlo.analysis import units
@@ -14,6 +16,7 @@ from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.hlo.sharding import Axis, Split
 from ipyhlo.ir.model import Op, Source
 from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.traversal import breadth_first
 
 _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lacks: summed over, or worked along
 _ALIGNED = ("concatenate", "dynamic-slice", "dynamic-update-slice", "pad", "reduce-window", "reverse", "slice", "sort")
@@ -28,14 +31,14 @@ class Need:
     reason: str
     elements: int = 0  # of the whole array that is sent or summed
     arguments: frozenset[int] = frozenset()  # the parameters that the op works on
-    is_by_design: bool = False  # as when FSDP gathers a weight for one use
     shard_elements: int = 0  # of the op's result, on one device
     is_backward: bool = False
     scope: Scope = ()
+    is_by_design: bool = False  # as when FSDP gathers a weight for one use
 
 
 class Needs:
-    """For collectives over certain mesh axes. With no mesh, any axis may be meant."""
+    """Explains why an op needs a collective over certain mesh axes. With no mesh, any axis may be meant."""
 
     def __init__(self, partitioning: Partitioning, axes: tuple[str, ...]) -> None:
         self._partitioning, self._flow, self._axes = partitioning, partitioning.before, axes
@@ -43,8 +46,12 @@ class Needs:
     def _crossed(self, axes: Sequence[Axis]) -> list[Axis]:
         return [axis for axis in axes if axis.name in self._axes or not axis.name]
 
-    def _is_split(self, split: Split) -> bool:
-        return any(self._crossed(split.along(dim)) for dim in range(len(split.ways)))
+    def _split_over(self, at: int, path: Path = ()) -> list[Axis]:
+        """Those of our axes over which a value is sharded."""
+        return self._crossed(_flattened(self._partitioning.split(at, path)))
+
+    def _others(self, at: int, position: int) -> list[Held]:
+        return [held for number, held in enumerate(self._flow.inputs(at)) if number != position]
 
     def _lost(self, at: int, position: int) -> list[tuple[int, list[Axis]]]:
         """An operand's sharded dimensions that the result does not keep so, each with its fate and its mesh axes."""
@@ -61,7 +68,7 @@ class Needs:
         ]
 
     def summing(self, at: int) -> Need | None:
-        """For an all-reduce or a reduce-scatter."""
+        """The need for an all-reduce or a reduce-scatter, if the op sums along a sharded axis."""
         inputs = self._flow.inputs(at)
         summed = {
             self._partitioning.called(*held): axes
@@ -73,14 +80,12 @@ class Needs:
             return None
         name = self._flow.ops[at].name
         does = _SUMMED.get(name, f"the axis that this {name} contracts")
-        sharded = (
-            f"{units.listed(summed)} {'is' if len(summed) == 1 else 'are'} sharded {_over(*list(summed.values())[:1])}"
-        )
-        reason = f"{sharded} along {does}, so each device has only a partial {'result' if name == 'reduce' else 'sum'}."
-        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), inputs)
+        verb, over = "is" if len(summed) == 1 else "are", _over(next(iter(summed.values())))
+        partial = f"so each device has only a partial {'result' if name == 'reduce' else 'sum'}"
+        return self._need(at, f"{units.listed(summed)} {verb} sharded {over} along {does}, {partial}.")
 
     def moving(self, at: int) -> list[Need]:
-        """For any collective: one for each operand that cannot stay where it is."""
+        """The needs for any collective: one for each operand that cannot stay where it is."""
         found = []
         for position, held in enumerate(self._flow.inputs(at)):
             lost = [each for each in self._lost(at, position) if not self._is_matched(at, position, *each)]
@@ -88,18 +93,16 @@ class Needs:
                 fate, axes = lost[0]
                 asker = self._asker(at, position) if fate >= 0 else at
                 reason = f"{self._partitioning.called(*held)} is sharded {_over(axes)}{self._why(asker, fate, axes)}."
-                elements = hlo_types.elements(self._flow.type_of(*held))
-                need = self._need(at, reason, elements, [held], self._is_by_design(at, position))
                 source = asker.source if isinstance(asker, Constraint) else self._flow.source(asker)
-                found.append(dataclasses.replace(need, source=source))
+                need = self._need(at, reason, held)
+                found.append(dataclasses.replace(need, source=source, is_by_design=self._is_by_design(at, position)))
         return found
 
     def dividing(self, at: int) -> Need | None:
-        """For a sum over axes that no operand is sharded over."""
+        """The need for a sum over axes that no operand is sharded over."""
         if (name := self._flow.ops[at].name) not in ("dot", "convolution", "reduce", "scatter", "gather"):
             return None
-        reason = f"XLA divides the work of this {name} among devices, and sums their parts."
-        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), self._flow.inputs(at))
+        return self._need(at, f"XLA divides the work of this {name} among devices, and sums their parts.")
 
     def _asker(self, at: int, position: int) -> int | Constraint:
         """Shardings propagate backwards too. So an elementwise op may move data only for a later line's sake."""
@@ -108,37 +111,30 @@ class Needs:
             if constraint := self._partitioning.constraint_at(op):
                 return constraint
             if flow.ops[op].name in ELEMENTWISE and self._partitioning.split(op).axes == wanted.axes:
-                others = [held for number, held in enumerate(flow.inputs(op)) if number != place]
-                if any(
-                    self._is_split(self._partitioning.split(*held)) and not is_filler(flow, *held) for held in others
-                ):
+                if any(self._split_over(*held) and not is_filler(flow, *held) for held in self._others(op, place)):
                     return op
                 waiting += [each for each in flow.readers(op) if each not in waiting]
         return at
 
     def leaving(self, at: int) -> Need | None:
-        """For a value that is returned with another sharding than it was computed with."""
-        if not self._is_split(split := self._partitioning.split(at)):
+        """The need of a value that is returned with another sharding than it was computed with."""
+        if not (axes := self._split_over(at)):
             return None
-        axes = [axis for dim in range(len(split.ways)) for axis in self._crossed(split.along(dim))]
         reason = f"This value is computed sharded {_over(axes)}, and the program returns it with another sharding."
-        return self._need(at, reason, hlo_types.elements(self._flow.ops[at].type), self._flow.inputs(at))
+        return self._need(at, reason)
 
-    def _need(self, at: int, reason: str, elements: int, of: Sequence[Held], is_by_design: bool = False) -> Need:
-        flow = self._flow
-        numbers = frozenset(number for held in of if (number := argument_behind(flow, *held)) is not None)
-        shard = hlo_types.elements(flow.ops[at].type)
-        for ways in self._partitioning.split(at).ways:
-            shard //= ways
-        if flow.is_backward(at):
-            reason = (
-                f"In the backward pass, {reason[0].lower() if reason.startswith('This') else reason[0]}{reason[1:]}"
-            )
+    def _need(self, at: int, reason: str, operand: Held | None = None) -> Need:
+        """A need to send one operand of the op, or else its result."""
+        flow, is_backward = self._flow, self._flow.is_backward(at)
+        elements = hlo_types.elements(flow.type_of(*operand) if operand else flow.ops[at].type)
+        read = [operand] if operand else flow.inputs(at)
+        numbers = frozenset(number for held in read if (number := argument_behind(flow, *held)) is not None)
+        shard = hlo_types.elements(flow.ops[at].type) // math.prod(self._partitioning.split(at).ways)
+        if is_backward:
+            reason = "In the backward pass, " + re.sub("^This", "this", reason)
         elif reason.startswith(("the ", "a ")):
             reason = reason[0].upper() + reason[1:]
-        return Need(
-            flow.source(at), reason, elements, numbers, is_by_design, shard, flow.is_backward(at), flow.scope(at)
-        )
+        return Need(flow.source(at), reason, elements, numbers, shard, is_backward, flow.scope(at))
 
     def _is_matched(self, at: int, position: int, fate: int, axes: list[Axis]) -> bool:
         """Two operands that are contracted along the same shards stay put, and the result is summed."""
@@ -147,7 +143,7 @@ class Needs:
             return fate == _CONTRACTED
         others = self._lost(at, 1 - position)
         is_summed = any(theirs == axes for their_fate, theirs in others if their_fate == _CONTRACTED)
-        return is_summed and not self._is_split(self._partitioning.split(at))
+        return is_summed and not self._split_over(at)
 
     def _why(self, at: int | Constraint, fate: int, axes: list[Axis]) -> str:
         if isinstance(at, Constraint):
@@ -160,7 +156,7 @@ class Needs:
             return f", and XLA cannot do this {name} one shard at a time"
         if op.name == "copy":
             return f", but this {name or 'line'} asks for {split}"
-        wanted = f"sharded {_over(axes)} along another axis" if self._is_split(split) else str(split)
+        wanted = f"sharded {_over(axes)} along another axis" if self._split_over(at) else str(split)
         return f", but the result of this {name} is {wanted}"
 
     def _is_by_design(self, at: int, position: int) -> bool:
@@ -170,29 +166,29 @@ class Needs:
         if flow.ops[at].name in ("gather", "scatter") and position == 1:
             return True
         if flow.ops[at].name == "scatter" and flow.is_backward(at):
-            return self._is_split(self._partitioning.split(at))  # the gradient of a sharded table
+            return bool(self._split_over(at))  # the gradient of a sharded table
         weight = argument_behind(flow, *held)
         if flow.ops[at].name == "dot":  # XLA moves the batch instead, if that is smaller than the weight
             other = flow.inputs(at)[1 - position]
-            if argument_behind(flow, *other) not in (None, weight) and self._is_split(self._partitioning.split(*other)):
+            if argument_behind(flow, *other) not in (None, weight) and self._split_over(*other):
                 return True
         if weight is None:
             return False
-        waiting = [(at, position)]
-        for user, place in waiting:
-            name = flow.ops[user].name
-            others = [each for number, each in enumerate(flow.inputs(user)) if number != place] if name else []
-            is_divided = name and any(self._is_split(self._partitioning.split(*each)) for each in ((user, ()), *others))
-            is_alone = all(argument_behind(flow, *each) != weight for each in others)
-            if name in _USERS_OF_WEIGHTS and is_divided and is_alone:
-                return True
-            if name in _RESHAPING:
-                waiting += flow.readers(user)
+
+        def onward(use: tuple[int, int]) -> Iterable[tuple[int, int]]:
+            return flow.readers(use[0]) if flow.ops[use[0]].name in _RESHAPING else ()
+
+        for user, place in breadth_first([(at, position)], onward):
+            if flow.ops[user].name in _USERS_OF_WEIGHTS:
+                others = self._others(user, place)
+                is_divided = any(self._split_over(*each) for each in ((user, ()), *others))
+                if is_divided and all(argument_behind(flow, *each) != weight for each in others):
+                    return True
         return False
 
 
 def is_filler(flow: Flow, at: int, path: Path = ()) -> bool:
-    """One number, repeated. Each device makes its own."""
+    """Whether a value is a broadcast scalar, which each device makes for itself."""
     at, _ = flow.producer(at, path)
     return flow.ops[at].name == "broadcast" and not hlo_types.array(flow.type_of(*flow.inputs(at)[0]))[1]
 
@@ -233,12 +229,9 @@ def _fates(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
 
 def _fates_in_dot(op: Op, position: int, shapes: list[tuple[int, ...]]) -> list[int]:
     """The result has the batch dimensions, then the free ones of the left operand, then those of the right."""
-    sides = [
-        [attributes.numbers(op, f"{side}_{kind}_dims") for kind in ("batch", "contracting")] for side in ("lhs", "rhs")
-    ]
-    free = [(side, dim) for side in (0, 1) for dim in range(len(shapes[side])) if dim not in sum(sides[side], ())]
-    result = [*((position, dim) for dim in sides[position][0]), *free]
-    return [
-        result.index((position, dim)) if (position, dim) in result else _CONTRACTED
-        for dim in range(len(shapes[position]))
-    ]
+    batch = [attributes.numbers(op, f"{side}_batch_dims") for side in ("lhs", "rhs")]
+    summed = [attributes.numbers(op, f"{side}_contracting_dims") for side in ("lhs", "rhs")]
+    free = [(side, dim) for side in (0, 1) for dim in range(len(shapes[side])) if dim not in batch[side] + summed[side]]
+    result = [*((position, dim) for dim in batch[position]), *free]
+    fates = {dim: fate for fate, (side, dim) in enumerate(result) if side == position}
+    return [fates.get(dim, _CONTRACTED) for dim in range(len(shapes[position]))]

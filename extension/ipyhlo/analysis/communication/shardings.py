@@ -1,12 +1,14 @@
-"""How each value is sharded, once XLA has propagated what the user gave."""
+"""The sharding of each value, after XLA's sharding propagation has spread those that the user gave."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from jax.sharding import PartitionSpec
+from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
@@ -17,8 +19,8 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import attributes, forms, hlo_types
 from ipyhlo.ir.hlo.cost_analysis import IDLE
-from ipyhlo.ir.hlo.dataflow import Flow
-from ipyhlo.ir.hlo.sharding import Split
+from ipyhlo.ir.hlo.dataflow import Flow, Path
+from ipyhlo.ir.hlo.sharding import Mesh, Split
 from ipyhlo.ir.model import Source
 from ipyhlo.stages.hlo import HLO
 
@@ -86,12 +88,12 @@ class Shardings(Answer, list[Sharding]):
 
 
 def shardings(compilation: Compilation) -> Shardings:
-    if forms.count(compilation.final(HLO).abridged, "num_partitions") is None:
+    text = compilation.final(HLO).abridged
+    if forms.count(text, "num_partitions") is None:
         return Shardings()
-    if compilation.stage(HLO).initial is None and forms.why_finished(compilation.final(HLO).abridged):
-        return Shardings(
-            caveat="This HLO is one device's share. How the whole arrays are sharded is not known from it."
-        )
+    if compilation.stage(HLO).initial is None and forms.why_finished(text):
+        caveat = "This HLO is one device's share. How the whole arrays are sharded is not known from it."
+        return Shardings(caveat=caveat)
     found = compilation.once(shardings, lambda: _Reader(Partitioning(compilation)).read())
     return Shardings(found, found.mesh.items(), found.device_ids, found.caveat)
 
@@ -99,8 +101,7 @@ def shardings(compilation: Compilation) -> Shardings:
 class _Reader:
     def __init__(self, partitioning: Partitioning) -> None:
         self._partitioning, self._flow = partitioning, partitioning.before
-        self._shards: dict[Split, tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]] = {}
-        self._initial = Flow(partitioning.initial.listing)
+        self._shards = functools.cache(self._held_by)
 
     def read(self) -> Shardings:
         partitioning = self._partitioning
@@ -114,27 +115,19 @@ class _Reader:
         if not partitioning.step:
             found = [each for each in found if each.is_given]
             caveats.append("There is no dump from before the partitioner, so only the given ones are known.")
-        if any(
-            attributes.call_target(op) == "SPMDFullToShardShape" for op in self._flow.ops if op.name == "custom-call"
-        ):
+        called = (attributes.call_target(op) for op in self._flow.ops if op.name == "custom-call")
+        if "SPMDFullToShardShape" in called:
             caveats.append("Inside a shard_map each device has arrays of its own, which are not listed.")
-        mesh = next(iter(partitioning.meshes), None)
-        return Shardings(
-            found,
-            mesh.axes if mesh else (),
-            map(partitioning.device_id, mesh.devices if mesh else ()),
-            " ".join(caveats),
-        )
+        mesh = next(iter(partitioning.meshes), Mesh((), ()))
+        return Shardings(found, mesh.axes, map(partitioning.device_id, mesh.devices), " ".join(caveats))
 
     def _arguments(self) -> Iterator[Sharding]:
-        flow, initial = self._flow, self._initial
+        flow, initial = self._flow, Flow(self._partitioning.initial.listing)
         given = initial.parameters(initial.listing.entry)
         for number, at in sorted(flow.parameters(flow.listing.entry).items()):
             is_given = number in given and attributes.has_sharding(initial.ops[given[number]])
             name = self._partitioning.names.of_parameter(number)
-            yield self._sharding(
-                origins.read_at(flow, at), flow.ops[at].type, self._partitioning.split(at), is_given, name
-            )
+            yield self._of_value(origins.read_at(flow, at), at, (), is_given, name)
 
     def _outputs(self) -> Iterator[Sharding]:
         flow, partitioning = self._flow, self._partitioning
@@ -144,13 +137,7 @@ class _Reader:
         paths = [(at,) for at in range(len(hlo_types.arrays(flow.ops[root].type)))] if is_tuple else [()]
         for at, path in enumerate(paths):
             is_given, name = not is_free[min(at, len(is_free) - 1)], partitioning.names.of_output(at, len(paths))
-            yield self._sharding(
-                origins.made_at(flow, root, path),
-                flow.type_of(root, path),
-                partitioning.split(root, path),
-                is_given,
-                name,
-            )
+            yield self._of_value(origins.made_at(flow, root, path), root, path, is_given, name)
 
     def _inner(self) -> Iterator[Sharding]:
         flow = self._flow
@@ -158,38 +145,30 @@ class _Reader:
             yield self._sharding(constraint.source, constraint.type, constraint.split, True)
         for at in flow.scheduled():
             op = flow.ops[at]
-            if (
-                (op.name in IDLE and op.name != "get-tuple-element")
-                or op.type.startswith("(")
-                or not (source := flow.source(at))
-            ):
+            is_idle = op.name in IDLE and op.name != "get-tuple-element"
+            if is_idle or op.type.startswith("(") or not (source := flow.source(at)):
                 continue
             dtype, dims = hlo_types.array(op.type)
             is_bookkeeping = not dims and dtype[:1] in ("s", "u", "p", "")
-            split = self._partitioning.split(at)
-            if not (
-                is_bookkeeping
-                or resharding.is_filler(flow, at)
-                or split.is_manual
-                or self._partitioning.is_constraint(at)
-            ):
+            if is_bookkeeping or resharding.is_filler(flow, at) or self._partitioning.is_constraint(at):
+                continue
+            if not (split := self._partitioning.split(at)).is_manual:
                 yield self._sharding(source, op.type, split, False)
+
+    def _of_value(self, source: Source | None, at: int, path: Path, is_given: bool, name: str) -> Sharding:
+        return self._sharding(source, self._flow.type_of(at, path), self._partitioning.split(at, path), is_given, name)
 
     def _sharding(self, source: Source | None, type_: str, split: Split, is_given: bool, name: str = "") -> Sharding:
         spec = None if split.axes is None else PartitionSpec(*split.entries)
         dims = hlo_types.array(type_)[1]
         ways = (*split.ways, *[1] * len(dims))
         shape = tuple(-(-size // parts) for size, parts in zip(dims, ways))
-        if split not in self._shards:
-            self._shards[split] = self._held_by(split)
-        return Sharding(source, hlo_types.without_layouts(type_), spec, is_given, name, shape, self._shards[split])
+        return Sharding(source, hlo_types.without_layouts(type_), spec, is_given, name, shape, self._shards(split))
 
     def _held_by(self, split: Split) -> tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]:
         if split.axes is None:
             return ()
         count = self._partitioning.partitions
         places = np.array([split.mesh.places(axes) for axes in split.axes if split.mesh], int).reshape(-1, count)
-        holders: dict[tuple[int, ...], list[int]] = {}
-        for position, index in enumerate(places.T.tolist()):
-            holders.setdefault(tuple(index), []).append(self._partitioning.device_id(position))
+        holders = map_reduce(range(count), lambda at: tuple(places[:, at].tolist()), self._partitioning.device_id)
         return tuple((index, tuple(sorted(ids))) for index, ids in sorted(holders.items()))

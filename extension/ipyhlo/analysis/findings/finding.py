@@ -1,4 +1,4 @@
-"""Something that is worth a look, and what to try about it."""
+"""A finding is something in the compiled program that is worth a look. A proposal adds options that may help."""
 
 from __future__ import annotations
 

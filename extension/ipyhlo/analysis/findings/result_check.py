@@ -1,4 +1,4 @@
-"""Did the MLIR passes change what the program computes? Run it with them and without, in the worker, on copies."""
+"""A differential test of the MLIR passes: the program runs with them and without, in the worker, on copies."""
 
 from __future__ import annotations
 

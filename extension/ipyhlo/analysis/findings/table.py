@@ -1,4 +1,4 @@
-"""What is worth a look in the compiled program. Each rule is a file with a function `find`, named in RULES."""
+"""The table of rules, and the functions that apply it. A rule is a file in `rules/` with a function `find`."""
 
 from __future__ import annotations
 
@@ -24,8 +24,6 @@ from ipyhlo.analysis.findings.rules import (
 from ipyhlo.compilation import Compilation
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
-
-__all__ = ["Finding", "Findings", "findings", "untried"]
 
 RULES: tuple[Callable[[Compilation], Iterator[Finding | Proposal]], ...] = (
     out_of_memory.find,
@@ -62,7 +60,7 @@ def findings(compilation: Compilation, check_at_any_cost: bool = False) -> Findi
 
 
 def untried(compilation: Compilation) -> Findings:
-    """Those that take no run and no further compile."""
+    """The findings that take no run and no further compile."""
     return Findings(_ordered(_by_the_rules(compilation)), "run.findings also checks the result, and tries remedies.")
 
 

@@ -1,8 +1,8 @@
-"""What each piece of a compiled program's memory is for, and which line it comes from."""
+"""A buffer is an array in a compiled program's memory. This works out its role, and the line that it comes from."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ipyhlo.analysis.attribution import origins
@@ -61,33 +61,34 @@ class Describer:
         lives = [self._lives[slot] for slot in allocation.slots if slot in self._lives]
         if allocation.kind == "output":
             life = next((life for life in lives if life in self._outputs), None)
-            return self._buffer(life, "output", self._made_at(life), self._outputs[life]) if life else None
+            return self._buffer(life, "output", self._outputs[life]) if life else None
         if allocation.parameter is None:
-            return self._buffer(lives[0], "constant", self._read_at(lives[0])) if lives else None
+            return self._buffer(lives[0], "constant") if lives else None
         life = min(lives, key=lambda life: life.start)
         name = self._names.of_parameter(allocation.parameter) + "".join(f"[{index}]" for index in life.slot.path)
         kind: Kind = "constant" if self._names.is_constant(allocation.parameter) else "argument"
-        return self._buffer(life, kind, self._read_at(life), name, allocation.is_returned)
+        return self._buffer(life, kind, name, allocation.is_returned)
 
     def temporary(self, life: Life) -> Buffer:
-        if not self._is_saved(life):
-            return self._buffer(life, "loop state" if life.is_loop_state else "temporary", self._made_at(life))
-        if (value := self._stacked_from(life)) is None:
-            return self._buffer(life, SAVED, self._made_at(life))
-        return replace(self._buffer(life, SAVED, self._flow.source(value)), scope=self._flow.scope(value))
+        if self._is_saved(life):
+            return self._buffer(life, SAVED)
+        return self._buffer(life, "loop state" if life.is_loop_state else "temporary")
 
-    def _buffer(
-        self, life: Life, kind: Kind, source: Source | None, name: str = "", is_donated: bool = False
-    ) -> Buffer:
+    def _buffer(self, life: Life, kind: Kind, name: str = "", is_donated: bool = False) -> Buffer:
         flow, slot, writer = self._flow, life.slot, self._writer(life)
         instruction = slot.instruction if kind == "argument" else flow.ops[writer[0]].label
         scope = () if kind == "argument" else flow.scope(origins.past_copies(flow, *writer)[0]) or flow.scope(writer[0])
-        return Buffer(
-            slot.bytes, hlo_types.without_layouts(slot.type), kind, source, name, instruction, is_donated, scope
-        )
+        if kind in ("argument", "constant"):
+            source = origins.read_at(flow, life.op, slot.path)
+        elif kind == SAVED and (value := self._stacked_from(writer)) is not None:
+            source, scope = flow.source(value), flow.scope(value)
+        else:
+            source = self._lineage.made_at(*writer)
+        type_ = hlo_types.without_layouts(slot.type)
+        return Buffer(slot.bytes, type_, kind, source, name, instruction, is_donated, scope)
 
     def _writer(self, life: Life) -> Held:
-        """Of the values that are one array, the last that an op computes."""
+        """The last op to write an array. A loop or a branch makes one array of several values."""
         flow = self._flow
         for each in reversed(life.kin):
             op = flow.ops[each.op]
@@ -100,24 +101,18 @@ class Describer:
                 return each.op, each.slot.path
         return life.op, life.slot.path
 
-    def _made_at(self, life: Life) -> Source | None:
-        return self._lineage.made_at(*self._writer(life))
-
-    def _read_at(self, life: Life) -> Source | None:
-        return origins.read_at(self._flow, life.op, life.slot.path)
-
     def _is_saved(self, life: Life) -> bool:
-        """Written by the forward pass and read by the backward. JAX marks the ops of the latter as transposes."""
+        """Whether the forward pass writes it and the backward pass reads it. JAX marks backward ops as transposes."""
         flow, writer = self._flow, self._writer(life)
         made_by, _ = origins.past_copies(flow, *writer)
         if not flow.op_name(made_by) or flow.is_backward(made_by) or flow.is_backward(writer[0]):
             return False
         return any(flow.is_backward(reader) for each in life.kin for reader in each.readers)
 
-    def _stacked_from(self, life: Life) -> int | None:
-        """A scan stacks what it saves. The op that makes the value says more than the scan does."""
+    def _stacked_from(self, writer: Held) -> int | None:
+        """The op that makes a value which a scan stacks. Its line says more than the scan's does."""
         flow = self._flow
-        update, _ = flow.producer(*self._writer(life))
+        update, _ = flow.producer(*writer)
         if flow.ops[update].name != "dynamic-update-slice":
             return None
         scans, waiting = (None, flow.source(update)), [flow.producer(*flow.inputs(update)[1])[0]]

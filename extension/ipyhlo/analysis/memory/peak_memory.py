@@ -1,4 +1,4 @@
-"""Where the memory goes: the peak, what is live at it, and how that changes over the schedule."""
+"""The peak of memory, the buffers that are live at it, and the memory in use over XLA's schedule."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Answer, Table
@@ -111,7 +112,7 @@ class Memory(Answer):
 
 
 def verdict(found: Memory) -> str:
-    """For a program that does not fit."""
+    """The sentences that say by how much a program does not fit."""
     assert found.limit_bytes and found.capacity_bytes
     peak, limit, capacity = map(size, (found.peak_bytes, found.limit_bytes, found.capacity_bytes))
     if found.peak_bytes > found.capacity_bytes > found.limit_bytes:
@@ -147,12 +148,13 @@ def by_kind(buffers: Iterable[Buffer]) -> Counter[str]:
 
 
 def alike(buffers: Iterable[Buffer]) -> list[list[Buffer]]:
-    """Those of one size and kind from one line, the largest group first."""
-    groups: dict[object, list[Buffer]] = {}
-    for buffer in buffers:
+    """Group the buffers of one size and kind from one line, the largest group first."""
+
+    def key(buffer: Buffer) -> object:
         place = buffer.type if buffer.kind == "argument" else buffer.source and buffer.source.whole_line
-        groups.setdefault((place, buffer.kind, buffer.bytes), []).append(buffer)
-    return sorted(groups.values(), key=lambda same: -total(same))
+        return place, buffer.kind, buffer.bytes
+
+    return sorted(map_reduce(buffers, key).values(), key=total, reverse=True)
 
 
 def in_words(same: list[Buffer]) -> str:
@@ -162,12 +164,9 @@ def in_words(same: list[Buffer]) -> str:
     what = f"{len(same)} of {types}" if len(same) > 1 else types
     if first.kind == "argument":
         return f"{what}, {'arguments such as' if len(same) > 1 else 'the argument'} {first.name} ({size(total(same))})"
-    where = (
-        f", from {units.line(first.source)}, `{units.excerpt(first.source)}`".removesuffix(", ``")
-        if first.source
-        else ""
-    )
-    return f"{what}{where} ({size(total(same))}, {first.kind})"
+    if first.source:
+        what += f", from {units.line(first.source)}, `{units.excerpt(first.source)}`".removesuffix(", ``")
+    return f"{what} ({size(total(same))}, {first.kind})"
 
 
 def allocations(compilation: Compilation) -> list[Allocation] | None:
@@ -178,7 +177,7 @@ def allocations(compilation: Compilation) -> list[Allocation] | None:
 
 
 def peak_bytes(compilation: Compilation) -> int | None:
-    """This needs no parse of the HLO."""
+    """The peak alone, which needs no parse of the HLO."""
     found = allocations(compilation)
     return None if found is None else sum(allocation.bytes for allocation in found if not allocation.is_on_host)
 
@@ -188,22 +187,20 @@ def memory(compilation: Compilation) -> Memory:
 
 
 def _memory(compilation: Compilation) -> Memory:
-    everything = allocations(compilation)
+    everything, title = allocations(compilation), compilation.program.title
     if everything is None and (failure := compilation.stage(HLO).failure):
         raise CompileError(f"XLA did not get as far as placing the buffers. {failure}")
     compilation.program.require("memory()", Has.STEPS)
     if everything is None:
         raise CompileError(
-            f"{compilation.program.title} has no file *{buffer_assignment.FILE_ENDING}, "
-            "which says where the memory goes. "
+            f"{title} has no file *{buffer_assignment.FILE_ENDING}, which says where the memory goes. "
             'XLA writes it once it has run every pass, with XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_as_text".'
         )
     flow = Flow(compilation.final(HLO).listing)
     lifetimes = Lifetimes(flow, (slot for allocation in everything for slot in allocation.slots))
     if Has.MODULE not in compilation.program.has and not _is_whole(flow, lifetimes):
         raise CompileError(
-            f"The *{buffer_assignment.FILE_ENDING} of {compilation.program.title} is cut short, "
-            "or is of another program. "
+            f"The *{buffer_assignment.FILE_ENDING} of {title} is cut short, or is of another program. "
             "Dump it again, into an empty folder."
         )
     lineage = Lineage(compilation, flow)
@@ -247,10 +244,9 @@ def _is_whole(flow: Flow, lifetimes: Lifetimes) -> bool:
 
 
 def _stays(arena: Allocation, lifetimes: Lifetimes) -> Iterator[tuple[Life, int, int]]:
-    """When each value has its place to itself. One that is written over another takes the place from it."""
+    """The first and last moment at which each value holds its place. An overwritten value loses it early."""
     lives = (lifetimes.lives[slot] for slot in arena.slots if slot in lifetimes.lives and slot.type[:1] != "(")
     ordered = sorted(lives, key=lambda life: (life.slot.offset, life.start))
-    for _, sharing in itertools.groupby(ordered, lambda life: life.slot.offset):
-        in_turn = list(sharing)
-        for life, following in zip(in_turn, [*in_turn[1:], None]):
-            yield life, life.start, min(life.end, following.start - 1) if following else life.end
+    for life, following in itertools.zip_longest(ordered, ordered[1:]):
+        is_overwritten = following and following.slot.offset == life.slot.offset
+        yield life, life.start, min(life.end, following.start - 1) if is_overwritten else life.end

@@ -1,4 +1,4 @@
-"""XLA's figures for a program, with its loops multiplied out."""
+"""XLA's cost analysis of a program, with the FLOPs and bytes of its loops multiplied by their trip counts."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.dataflow import Flow
+from ipyhlo.options.table import Options
 from ipyhlo.programs.settings import widened
 from ipyhlo.runtime import profiling, running
 from ipyhlo.runtime.profiling import Traced
@@ -31,7 +31,10 @@ def holders_of(flow: Flow) -> frozenset[str]:
 
 
 def without_overhead(traced: Traced, holders: frozenset[str]) -> dict[str, tuple[float, int]]:
-    """Recording a tiny op takes longer than running it. Much of that falls between ops, so their loop is cut first."""
+    """Each op's seconds and count, with the seconds cut to fit a call with no profiler.
+
+    Recording a tiny op takes longer than running it. Much of that falls between ops, so their loop is cut first.
+    """
     held = sum(seconds for name, (seconds, _) in traced.ops.items() if name in holders)
     worked = sum(seconds for seconds, _ in traced.ops.values()) - held
     of_work = min(traced.call_seconds / worked, 1) if worked else 0
@@ -42,13 +45,12 @@ def without_overhead(traced: Traced, holders: frozenset[str]) -> dict[str, tuple
     }
 
 
-@dataclass(frozen=True)
-class Extrapolated:
-    """An op of the counting program, as if its loops had made all their trips."""
-
-    at: int
-    time: OpTime
-    is_in_a_loop: bool
+def options_to_trace(compilation: Compilation, without: tuple[str, ...] = ()) -> Options:
+    """The compilation's options, with the flags that the profiler needs, and without some passes."""
+    options, flags = compilation.options, compilation.target.backend.tracing.items()
+    return dataclasses.replace(
+        options, excluded_passes=(*options.excluded_passes, *without), xla_flags=(*options.xla_flags, *flags)
+    )
 
 
 class Counting:
@@ -59,11 +61,7 @@ class Counting:
         self._compilation, self._inputs, lowering = compilation, inputs, compilation.lowering
         module, self._loops = trials.in_mlir(compilation, trip_counts.counting, job_of(compilation).module)
         settings = widened(lowering.settings, len(inputs), 1, len(compilation.program.outputs), self._loops)
-        options = dataclasses.replace(
-            compilation.options,
-            excluded_passes=(*compilation.options.excluded_passes, *without),
-            xla_flags=(*compilation.options.xla_flags, *compilation.target.backend.tracing.items()),
-        )
+        options = options_to_trace(compilation, without)
         self._job = jobs.make(dataclasses.replace(lowering, settings=settings), options, module)
         text = execution.in_worker(compilation, profiling.final_hlo, job=self._job)
         self.flow = Flow(Snapshot("hlo", text).listing)
@@ -82,7 +80,7 @@ class Counting:
         return int(mark) if mark else None
 
     def loops(self) -> Iterator[tuple[int, int]]:
-        """Each of the program's own, with its trips in the whole call."""
+        """Each loop that the program wrote, with its trips in the whole call."""
         for at in self.flow.scheduled():
             if self.flow.ops[at].name == "while" and (number := self._number(at)) is not None:
                 yield at, self._trips[number]
@@ -96,28 +94,36 @@ class Counting:
 
     @property
     def events(self) -> int:
-        """At most so many ops run in the whole call."""
+        """An upper bound on the runs of ops in the whole call."""
         places = map(self._around, kernels(self.flow))
         return sum(inner * (1 if number is None else self._trips[number]) for number, inner in places)
 
-    def part(self) -> tuple[list[Extrapolated], int]:
-        """Without the ops that count. And the most trips of a loop that were traced."""
+    def extrapolated(self) -> tuple[dict[int, OpTime], dict[int, OpTime], int]:
+        """Trace a few trips, and scale each op's time to all of them. The ops that count are left out.
+
+        Returns the ops outside loops, the loops with their ops, and the most trips of a loop that were traced.
+        """
         flow, holders = self.flow, holders_of(self.flow)
         places = {flow.ops[at].label: (at, *self._around(at)) for at in kernels(flow)}
         for_each_trip = sum(inner for _, number, inner in places.values() if number is not None)
         limit = max(_EVENTS_IN_A_PART // max(for_each_trip, 1), 2)
         made = self._counts(limit)
+        factors = [whole / max(part, 1) for whole, part in zip(self._trips, made)]
         traced = execution.in_worker(
             self._compilation, profiling.trace, self._with_limit(limit), holders, job=self._job
         )
-        timer, found = Timer(self._compilation, flow), []
+        timer, once, repeated = Timer(self._compilation, flow), {}, {}
         for name, (seconds, count) in without_overhead(traced, holders).items():
-            if name in places and (op := timer.timed(places[name][0], 0, 0)).source:
-                at, number, _ = places[name]
-                times = 1 if number is None else self._trips[number] / max(made[number], 1)
-                own = self._number(at) if flow.ops[at].name == "while" else None
-                longer = times if own is None else self._trips[own] / max(made[own], 1)
-                if trip_counts.OURS not in flow.op_name(at):
-                    whole = dataclasses.replace(op, seconds=seconds * longer, count=round(count * times))
-                    found.append(Extrapolated(at, whole, number is not None or own is not None))
-        return found, max(made, default=0)
+            if name not in places:
+                continue
+            at, around, _ = places[name]
+            if trip_counts.OURS in flow.op_name(at) or not (op := timer.timed(at, seconds, count)).source:
+                continue
+            own = self._number(at) if flow.ops[at].name == "while" else None
+            loop = around if own is None else own
+            if loop is None:
+                once[at] = op
+            else:
+                times = 1 if around is None else factors[around]
+                repeated[at] = dataclasses.replace(op, seconds=seconds * factors[loop], count=round(count * times))
+        return once, repeated, max(made, default=0)

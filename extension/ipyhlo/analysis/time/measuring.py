@@ -8,10 +8,12 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from more_itertools import map_reduce
+
 from ipyhlo import activity, execution
 from ipyhlo.analysis import units
 from ipyhlo.analysis.time import roofline
-from ipyhlo.analysis.time.long_loops import Counting, Extrapolated, holders_of, without_overhead
+from ipyhlo.analysis.time.long_loops import Counting, holders_of, options_to_trace, without_overhead
 from ipyhlo.analysis.time.roofline import OpTime, Timer, is_one_kernel, kernels
 from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
@@ -54,7 +56,7 @@ class _Profiler:
         self._flow = flow = Flow(compilation.final(HLO).listing)
         self._timer = Timer(compilation, flow)
         self._named = {flow.ops[at].label: at for at in flow.scheduled()}
-        self._unbounded = [at for at in self._named.values() if flow.ops[at].name == "while" and flow.trips(at) is None]
+        self._unbounded = roofline.unbounded_loops(flow)
 
     def measure(self) -> Measurement:
         flow = self._flow
@@ -78,41 +80,36 @@ class _Profiler:
             counting = Counting(self._compilation, self._inputs)
             if not is_known_to_be and counting.events <= _MOST_EVENTS_UNFORESEEN:
                 return None
-            ops, traced_trips = counting.part()
+            once, repeated, traced_trips = counting.extrapolated()
         except CompileError as error:
             said = f"Its ops run too often for one trace, and its loops cannot be cut short: {str(error)[:300]}"
             return Measurement(call_seconds, call_seconds, [], [said], call_seconds)
-        once = sum(each.time.seconds for each in ops if not each.is_in_a_loop)
-        repeated = sum(each.time.seconds for each in ops if each.is_in_a_loop)
-        of_once = min(call_seconds / once, 1) if once else 0
-        of_repeated = max(call_seconds - once, 0) / repeated if repeated else 0
-        fitted = [(each, each.time.seconds * (of_repeated if each.is_in_a_loop else of_once)) for each in ops]
+        outside, inside = _seconds(once.values()), _seconds(repeated.values())
+        fitted = _scaled(once, min(call_seconds / outside, 1) if outside else 0)
+        fitted |= _scaled(repeated, max(call_seconds - outside, 0) / inside if inside else 0)
         said = (
             "That is the best of a few calls with no profiler. Its ops run too often for one trace, so their times "
             f"come from the first {traced_trips:,} trips of its loops, scaled to fit."
         )
         own = self._as_our_own(counting.flow, fitted)
-        unmatched = max(call_seconds - sum(op.seconds for op in own), 0)
+        unmatched = max(call_seconds - _seconds(own), 0)
         return Measurement(call_seconds, call_seconds, own, [said], unmatched, trips=self._trips_of(counting))
 
-    def _as_our_own(self, theirs: Flow, ops: Iterable[tuple[Extrapolated, float]]) -> list[OpTime]:
-        """The counting program's ops have other names. One with no like, such as a loop's test, joins its loop."""
-        alike: dict[object, collections.deque[int]] = collections.defaultdict(collections.deque)
-        for at in kernels(self._flow):
-            alike[_signature(self._flow, at)].append(at)
+    def _as_our_own(self, theirs: Flow, ops: dict[int, OpTime]) -> list[OpTime]:
+        """Match the counting program's ops to ours. One with no match, such as a loop's test, joins its loop."""
+        alike = map_reduce(kernels(self._flow), lambda at: _signature(self._flow, at), reducefunc=collections.deque)
         parts: dict[int, list[OpTime]] = collections.defaultdict(list)
         counts: dict[int, int | None] = {}
-        for each, seconds in sorted(ops, key=lambda pair: pair[0].at):
-            waiting = alike.get(_signature(theirs, each.at))
-            ours = waiting[0] if waiting else self._loop_like(theirs, each.at)
-            if waiting:
-                counts[waiting.popleft()] = each.time.count
-            if ours is not None:
-                parts[ours].append(dataclasses.replace(each.time, seconds=seconds))
+        for at, op in sorted(ops.items()):
+            if waiting := alike.get(_signature(theirs, at)):
+                counts[waiting[0]] = op.count
+                parts[waiting.popleft()].append(op)
+            elif (loop := self._loop_like(theirs, at)) is not None:
+                parts[loop].append(op)
         found = []
         for at, times in parts.items():
             count = self._flow.runs(self._flow.ops[at].parent) or counts.get(at)
-            op = self._timer.timed(at, sum(each.seconds for each in times), count)
+            op = self._timer.timed(at, _seconds(times), count)
             found.append(op if len(times) == 1 and at in counts else roofline.shared(op, roofline.summed(times)))
         return found
 
@@ -143,10 +140,7 @@ class _Profiler:
         compilation, flow, holders = self._compilation, self._flow, holders_of(self._flow)
         job = job_of(compilation)
         if flags := compilation.target.backend.tracing:
-            options = dataclasses.replace(
-                compilation.options, xla_flags=(*compilation.options.xla_flags, *flags.items())
-            )
-            job = jobs.make(compilation.lowering, options, job.module)
+            job = jobs.make(compilation.lowering, options_to_trace(compilation), job.module)
         traced = execution.in_worker(compilation, profiling.trace, self._inputs, holders, job=job)
         found = of_a_trace(compilation, flow, traced)
         if flags:
@@ -160,23 +154,22 @@ class _Profiler:
 
     def _split(self, found: Measurement) -> None:
         """Share out the time of the loops that are one kernel, by a compile in which they are not."""
-        whole = {op.name: op for op in found.ops if is_one_kernel(self._flow, self._named[f"%{op.name}"])}
-        if sum(op.seconds for op in whole.values()) <= _WORTH_SPLITTING * found.seconds:
+        whole = [op for op in found.ops if is_one_kernel(self._flow, self._named[f"%{op.name}"])]
+        if _seconds(whole) <= _WORTH_SPLITTING * found.seconds:
             return
         counting = Counting(self._compilation, self._inputs, without=(_HOISTING,))
-        work = [
-            each for each in counting.part()[0] if each.is_in_a_loop and not roofline.is_holder(counting.flow, each.at)
-        ]
+        _, repeated, _ = counting.extrapolated()
+        work = {at: op for at, op in repeated.items() if not roofline.is_holder(counting.flow, at)}
         # Running any op by itself takes a while, which is no part of the one kernel.
-        least = min((each.time.seconds / each.time.count for each in work if each.time.count), default=0)
+        least = min((op.seconds / op.count for op in work.values() if op.count), default=0)
         inside: dict[int | None, list[OpTime]] = collections.defaultdict(list)
-        for each in work:
-            seconds = max(each.time.seconds - least * (each.time.count or 0), each.time.seconds / 100)
-            inside[self._loop_like(counting.flow, each.at)].append(dataclasses.replace(each.time, seconds=seconds))
+        for at, op in work.items():
+            seconds = max(op.seconds - least * (op.count or 0), op.seconds / 100)
+            inside[self._loop_like(counting.flow, at)].append(dataclasses.replace(op, seconds=seconds))
         split = {
-            name: roofline.shared(op, roofline.summed(parts))
-            for name, op in whole.items()
-            if (parts := inside.get(self._named[f"%{name}"]))
+            op.name: roofline.shared(op, roofline.summed(parts))
+            for op in whole
+            if (parts := inside.get(self._named[f"%{op.name}"]))
         }
         found.ops = [split.get(op.name, op) for op in found.ops]
         found.trips |= self._trips_of(counting)
@@ -198,9 +191,8 @@ def of_a_trace(compilation: Compilation, flow: Flow, traced: Traced) -> Measurem
         if name in named
     ]
     if not times and next(kernels(flow), None) is not None:
-        return Measurement(
-            traced.call_seconds, traced.call_seconds, [], ["The profiler saw no op."], traced.call_seconds
-        )
+        call = traced.call_seconds
+        return Measurement(call, call, [], ["The profiler saw no op."], call)
     runs = "one run" if traced.traces == 1 else f"the median of {traced.traces} runs"
     method = [f"Measured in {runs}, after a warm-up."]
     if is_slowed:
@@ -212,17 +204,26 @@ def of_a_trace(compilation: Compilation, flow: Flow, traced: Traced) -> Measurem
     return Measurement(seconds, traced.call_seconds, ops, method, unmatched, traced.events)
 
 
+def _seconds(ops: Iterable[OpTime]) -> float:
+    return sum(op.seconds for op in ops)
+
+
+def _scaled(ops: dict[int, OpTime], factor: float) -> dict[int, OpTime]:
+    return {at: dataclasses.replace(op, seconds=op.seconds * factor) for at, op in ops.items()}
+
+
 def _by_line(flow: Flow, loops: Iterable[tuple[int, int]]) -> dict[Source | None, int]:
-    """A library's loops all have the line of its call. The outermost is the one that its user knows."""
+    """Trip counts by line. A library's loops all have the line of its call, so the outermost is kept."""
 
     def depth(at: int | None) -> int:
         return 0 if at is None else 1 + depth(flow.loop_around(at))
 
     ordered = sorted(loops, key=lambda loop: (-depth(loop[0]), loop[1]))
-    return {source and source.line_alone: trips for at, trips in ordered if trips for source in [flow.source(at)]}
+    located = ((flow.source(at), trips) for at, trips in ordered if trips)
+    return {source and source.line_alone: trips for source, trips in located}
 
 
 def _signature(flow: Flow, at: int) -> tuple[object, ...]:
-    """The same for an op in two compiles of one program. Counting changes the type of a loop or a branch."""
+    """A key that an op keeps in two compiles of one program. Counting changes the type of a loop or a branch."""
     op, source = flow.ops[at], flow.source(at)
     return op.name, "" if flow.inner(at) else op.type, flow.op_name(at), source and source.stack

@@ -1,9 +1,12 @@
-"""Ops that do the work of several lines, and have the metadata of only one: merged products, combined collectives."""
+"""A merged op does the work of several lines, but has the metadata of only one. This shares its time among them.
+
+XLA makes such ops when it merges matrix products, and when it combines collectives.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,12 +20,13 @@ from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node
 
 
 class Part(NamedTuple):
-    """What one call of one line, in one scope, has of an op's work."""
+    """The share of an op's work that belongs to one call of one line, in one scope."""
 
     source: Source | None
     scope: Scope
@@ -35,7 +39,7 @@ _MERGER = "dot-merger"
 
 
 def shares_of(parts: Iterable[Part]) -> Shares:
-    """Summed by stack and scope."""
+    """Sum the parts by stack and scope, and scale the sums to add up to 1."""
     alike = map_reduce((each for each in parts if each.source and each.amount), lambda each: (_lines(each), each.scope))
     sums = [same[0]._replace(amount=sum(each.amount for each in same)) for same in alike.values()]
     total = sum(each.amount for each in sums)
@@ -51,7 +55,7 @@ class Merged:
         self._compilation, self._flow = compilation, flow
 
     def shares(self, at: int, source: Source | None, product_flops: float) -> Shares:
-        """None for an op that is its own line's. The slices that take a merged product apart go with it."""
+        """Empty unless the op is merged. The slices that take a merged product apart go with it."""
         op = self._flow.ops[at]
         if kind_of(op):
             found = self._collectives.get(op.label)
@@ -89,30 +93,24 @@ class Merged:
 def _merged_by(step: Node) -> Iterable[tuple[_Key, float, list[tuple[_Key, float]]]]:
     """Each new product, with those that it replaced: the ones whose operands it now reads, laid side by side."""
     before, after = Flow(step.before.listing), Flow(step.after.listing)
-    old, new = ({(flow.ops[op.parent].label, op.label) for op in flow.ops if op.name} for flow in (before, after))
-    meters = Meter(before), Meter(after)
-
-    def is_in(names: set[tuple[str, str]], flow: Flow, at: int) -> bool:
-        return (flow.ops[flow.ops[at].parent].label, flow.ops[at].label) in names
-
-    def reads(flow: Flow, at: int, other: set[tuple[str, str]]) -> frozenset[str]:
-        """The nearest values that both sides have."""
-        operands = [source for source, _ in flow.inputs(at)]
-        kept = (flow.ops[each].label for each in operands if is_in(other, flow, each))
-        return frozenset(kept).union(*(reads(flow, each, other) for each in operands if not is_in(other, flow, each)))
-
-    def products(flow: Flow, other: set[tuple[str, str]], meter: Meter) -> list[tuple[_Key, float, frozenset[str]]]:
-        dots = (
-            (at, flow.source(at)) for at, op in enumerate(flow.ops) if op.name == "dot" and not is_in(other, flow, at)
-        )
-        return [
-            ((flow.op_name(at), source.stack), meter.arithmetic(at).flops, reads(flow, at, other))
-            for at, source in dots
-            if source
-        ]
-
-    gone = products(before, new, meters[0])
-    for key, flops, inputs in products(after, old, meters[1]):
+    gone = list(_products_only_in(before, after))
+    for key, flops, inputs in _products_only_in(after, before):
         parts = [(part, own) for part, own, its_inputs in gone if its_inputs <= inputs]
         if math.isclose(sum(own for _, own in parts), flops):
             yield key, flops, parts
+
+
+def _products_only_in(flow: Flow, other: Flow) -> Iterator[tuple[_Key, float, set[str]]]:
+    """Each product that `other` lacks, with its FLOPs, and the nearest values upstream that both modules have."""
+    theirs, meter = {(other.ops[op.parent].label, op.label) for op in other.ops if op.name}, Meter(flow)
+
+    def is_in_both(at: int) -> bool:
+        return (flow.ops[flow.ops[at].parent].label, flow.ops[at].label) in theirs
+
+    def operands(at: int) -> list[int]:
+        return [] if is_in_both(at) else [operand for operand, _ in flow.inputs(at)]
+
+    for at, op in enumerate(flow.ops):
+        if op.name == "dot" and not is_in_both(at) and (source := flow.source(at)):
+            inputs = {flow.ops[each].label for each in breadth_first([at], operands) if is_in_both(each)}
+            yield (flow.op_name(at), source.stack), meter.arithmetic(at).flops, inputs

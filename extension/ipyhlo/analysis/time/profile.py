@@ -1,4 +1,4 @@
-"""Where the time goes, by op and by line: measured where the program can run, and otherwise estimated."""
+"""A profile is the time of one call, by op and by line. It is measured if the program can run, or else estimated."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ipyhlo.analysis.attribution.figures import Breakdown, Figure
 from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.time import measuring, perfetto, roofline
 from ipyhlo.analysis.time.merged_ops import Part
-from ipyhlo.analysis.time.roofline import OpTime, Timer, is_holder, kernels
+from ipyhlo.analysis.time.roofline import OpTime, Timer, kernels
 from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
@@ -74,23 +74,16 @@ class Profile(Answer):
     _events: tuple[Event, ...] = ()
     _of_loops: str = ""  # a sentence about those of unknown length
 
-    @property
-    def _total(self) -> float:
-        return sum(op.seconds for op in self.ops) if self.seconds is None else self.seconds
-
     @cached_property
     def lines(self) -> tuple[LineTime, ...]:
         """The time of each line of your code, the slowest first."""
         named = {f"%{op.name}": op for op in self.ops}
-        return tuple(
-            LineTime(
-                row.source,
-                row.amount,
-                tuple(map(named.__getitem__, dict.fromkeys(each.instruction for each in row.figures))),
-            )
-            for row in breakdown(self).lines
-            if row.source
-        )
+        lines = []
+        for row in breakdown(self).lines:
+            assert row.source
+            instructions = dict.fromkeys(figure.instruction for figure in row.figures)
+            lines.append(LineTime(row.source, row.amount, tuple(named[each] for each in instructions)))
+        return tuple(lines)
 
     @property
     @printable
@@ -99,7 +92,7 @@ class Profile(Answer):
         return " ".join(self._sentences())
 
     def _sentences(self) -> Iterator[str]:
-        total = self._total
+        total = _total(self)
         if self.seconds is None:
             yield self._of_loops
         else:
@@ -140,6 +133,10 @@ class Profile(Answer):
         return perfetto.encoded(title, perfetto.in_a_row((f"%{op.name}", op.seconds) for op in self.ops), about)
 
 
+def _total(found: Profile) -> float:
+    return sum(op.seconds for op in found.ops) if found.seconds is None else found.seconds
+
+
 def _in_words(op: OpTime) -> str:
     ran = "" if op.count == 1 else f", run {units.times(op.count)}"
     remarks = "; ".join(filter(None, ["" if op.bound == "unknown" else f"{op.bound}-bound", op.note]))
@@ -152,22 +149,21 @@ def breakdown(found: Profile) -> Breakdown:
         for op in found.ops
         for source, scope, share in roofline.parts_of(op) or [Part(None, (), 1.0)]
     )
-    total = sum(op.seconds for op in found.ops) if found.seconds is None else found.seconds
     if found.is_measured:
-        return Breakdown("Time", duration, total, figures)
+        return Breakdown("Time", duration, _total(found), figures)
     heading = "With one trip (estimate)" if found.seconds is None else "Time (estimate)"
-    return Breakdown(heading, lambda seconds: f"≈{duration(seconds)}", total, figures)
+    return Breakdown(heading, lambda seconds: f"≈{duration(seconds)}", _total(found), figures)
 
 
 def profile(compilation: Compilation) -> Profile:
-    """A measurement if one can be made."""
+    """A measurement if one can be made, or else the estimate."""
     if not compilation.finished(profile) and (why_not := obstacle(compilation)):
         return estimate(compilation, f"It was not run: {why_not}")
     return compilation.once(profile, lambda: _measured(compilation))
 
 
 def without_running(compilation: Compilation) -> Profile:
-    """The measurement, if one has been made."""
+    """The measurement if one has been made, or else the estimate."""
     if measured := compilation.finished(profile):
         return measured
     why_not = obstacle(compilation)
@@ -200,13 +196,9 @@ def _measured(compilation: Compilation) -> Profile:
     except execution.Unrunnable as error:
         return estimate(compilation, f"It was not measured: {error.reason}")
     loops = sorted(found.trips.items(), key=lambda loop: -loop[1])[:2]
-    of_loops = " ".join(f"In this call, {_loop_at(source)} makes {units.counted(n, 'trip')}." for source, n in loops)
+    of_loops = " ".join(f"In this call, {units.loop(at)} makes {units.counted(trips, 'trip')}." for at, trips in loops)
     ops, method, events = _slowest_first(found.ops), " ".join(found.method), tuple(found.events)
     return Profile(found.seconds, True, ops, method, found.call_seconds, found.unmatched_seconds, events, of_loops)
-
-
-def _loop_at(source: Source | None) -> str:
-    return f"the loop on {units.line(source)}" if source else "a loop"
 
 
 def estimate(compilation: Compilation, why: str = "") -> Profile:
@@ -218,12 +210,9 @@ def estimate(compilation: Compilation, why: str = "") -> Profile:
 def _peaks(compilation: Compilation) -> Peaks:
     target, is_bare_text = compilation.target, Has.STEPS not in compilation.program.has
     if peaks := target.device.peaks:
-        is_guessed = is_bare_text and target == targets.CPU
-        return (
-            dataclasses.replace(peaks, device=f"{peaks.device}, since the text names no device")
-            if is_guessed
-            else peaks
-        )
+        if is_bare_text and target == targets.CPU:
+            return dataclasses.replace(peaks, device=f"{peaks.device}, since the text names no device")
+        return peaks
     if target.platform == "tpu":
         raise CompileError("This HLO is a TPU's, and ipyhlo has no peak figures for one. Use XProf on the device.")
     if is_bare_text:
@@ -239,14 +228,14 @@ def _peaks(compilation: Compilation) -> Peaks:
 
 def _estimated(compilation: Compilation) -> Profile:
     flow, peaks = Flow(compilation.final(HLO).listing), _peaks(compilation)
-    timer, runners = Timer(compilation, flow), [at for at in kernels(flow) if not is_holder(flow, at)]
-    ops = list(map(timer.estimated, runners))
+    timer = Timer(compilation, flow)
+    ops = timer.estimates()
     method = [f"It comes from FLOPs and bytes at the peak figures of {peaks}, and may be off by several times."]
     if any(flow.ops[at].name == "conditional" for at in flow.scheduled()):
         method.append("Every branch is taken to run.")
     if unknown := [op.opcode for op in ops if op.bound == "unknown" and op.seconds]:
         method.append(f"It leaves out the arithmetic of {units.listed(dict.fromkeys(unknown))}.")
-    if any(kind_of(flow.ops[at]) for at in runners):
+    if any(kind_of(flow.ops[at]) for at in kernels(flow)):
         links = f"go over one host's links, at {peaks.link_bytes_per_second / 1e9:,.0f} GB/s, and overlap nothing"
         method.append(f"Collectives {links if peaks.link_bytes_per_second else 'count only as memory traffic'}.")
     of_loops = _of_one_trip(flow, timer)
@@ -255,20 +244,20 @@ def _estimated(compilation: Compilation) -> Profile:
 
 
 def _of_one_trip(flow: Flow, timer: Timer) -> str:
-    """Of the costliest loop of unknown length, if there is one."""
+    """Sentences on one trip of the costliest loop of unknown length, or "" if there is no such loop."""
 
     def seconds(loop: int) -> float:
-        inner = (at for scope in flow.inner(loop)[1:] for at in kernels(flow, scope) if not is_holder(flow, at))
-        return sum(timer.estimated(at).seconds for at in inner) / (flow.runs(flow.ops[loop].parent, guess=True) or 1)
+        body = timer.estimates(flow.ops[loop].callees[1])
+        return sum(op.seconds for op in body) / (flow.runs(flow.ops[loop].parent, guess=True) or 1)
 
-    loops = {at: seconds(at) for at in flow.scheduled() if flow.ops[at].name == "while" and flow.trips(at) is None}
+    loops = {at: seconds(at) for at in roofline.unbounded_loops(flow)}
     if not loops:
         return ""
     loop = max(loops, key=loops.__getitem__)
     inner = ", with the loops inside it taken once" if any(flow.loop_around(at) == loop for at in loops) else ""
     return (
-        f"There is no total, since {_loop_at(flow.source(loop))} is of unknown length. An estimate of one trip{inner}: "
-        f"{duration(loops[loop])}."
+        f"There is no total, since {units.loop(flow.source(loop))} is of unknown length. "
+        f"An estimate of one trip{inner}: {duration(loops[loop])}."
     )
 
 

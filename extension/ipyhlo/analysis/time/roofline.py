@@ -70,7 +70,7 @@ def _by_line(parts: Shares) -> tuple[tuple[Source, float], ...]:
 
 
 def shared(op: OpTime, parts: Shares) -> OpTime:
-    """With its time going to these."""
+    """The op, with its time shared among these parts."""
     if not (lines := [source for source, _ in _by_line(parts)]):
         return op
     sources = tuple({source.whole_line: source for source in (*lines, *op.sources)}.values())
@@ -82,12 +82,12 @@ def summed(ops: Iterable[OpTime]) -> Shares:
 
 
 def is_one_kernel(flow: Flow, at: int) -> bool:
-    """XLA compiles a small loop into a single kernel."""
+    """Whether it is a small loop that XLA compiled into a single kernel."""
     return flow.ops[at].name == "call" and attributes.string(flow.ops[at], "xla_cpu_small_call") == "true"
 
 
 def is_holder(flow: Flow, at: int) -> bool:
-    """A loop, branch or call whose ops are timed by themselves."""
+    """Whether it is a loop, branch or call whose ops are timed by themselves."""
     return bool(flow.inner(at)) and flow.ops[at].name not in _FUSIONS and not is_one_kernel(flow, at)
 
 
@@ -102,20 +102,27 @@ def kernels(flow: Flow, scope: int | None = None) -> Iterator[int]:
                 scopes += [callee for callee in flow.inner(at) if callee not in scopes and is_holder(flow, at)]
 
 
+def unbounded_loops(flow: Flow) -> list[int]:
+    """The loops whose trip count XLA does not know."""
+    return [at for at in flow.scheduled() if flow.ops[at].name == "while" and flow.trips(at) is None]
+
+
 class Timer:
     def __init__(self, compilation: Compilation, flow: Flow) -> None:
         self._lineage, self._merged = Lineage(compilation, flow), Merged(compilation, flow)
         self._flow, self._meter = flow, Meter(flow)
         self._peaks = compilation.target.device.peaks
 
-    def estimated(self, at: int) -> OpTime:
+    def estimates(self, scope: int | None = None) -> list[OpTime]:
+        """The estimate of each kernel in the program, or in one of its computations."""
+        return [self._estimated(at) for at in kernels(self._flow, scope) if not is_holder(self._flow, at)]
+
+    def _estimated(self, at: int) -> OpTime:
         """What is unknown, such as the length of a loop, counts as once."""
         flow = self._flow
         scope = flow.ops[at].parent
         if is_one_kernel(flow, at):
-            inner = [
-                self.estimated(each) for each in kernels(flow, flow.ops[at].callees[0]) if not is_holder(flow, each)
-            ]
+            inner = self.estimates(flow.ops[at].callees[0])
             return shared(self.timed(at, sum(op.seconds for op in inner), flow.runs(scope)), summed(inner))
         seconds = max(self._limits(self._work(at)).values()) * (flow.runs(scope, guess=True) or 0)
         return self.timed(at, seconds, flow.runs(scope))
@@ -152,10 +159,8 @@ class Timer:
             work = self._meter.of_op(at)
             is_sort = self._flow.ops[at].name == "sort"  # its comparisons branch, and do not vectorize
             return work._replace(flops=0, transcendentals=_FLOPS_PER_TRANSCENDENTAL * work.flops) if is_sort else work
-        scope = self._flow.ops[at].callees[0]
-        return (
-            self._meter.of_computation(scope, unroll=True) or self._meter.of_computation(scope, unroll=False) or Work()
-        )
+        meter, scope = self._meter, self._flow.ops[at].callees[0]
+        return meter.of_computation(scope, unroll=True) or meter.of_computation(scope, unroll=False) or Work()
 
     def _limits(self, work: Work) -> dict[Bound, float]:
         """The least seconds that each kind of work takes. This is the roofline model."""

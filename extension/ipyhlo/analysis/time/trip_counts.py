@@ -1,4 +1,4 @@
-"""Make a module count the trips of its loops, and leave each after a given number. That lets us profile a part."""
+"""Instrument a StableHLO module to count the trips of its loops, and to leave each at a limit, for a short trace."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LIMIT = -1
 
 
 def counting(source: Blob) -> tuple[Blob, int]:
-    """The module takes the limit after its arguments, and returns so many counts after its results.
+    """The module takes the limit after its arguments, and returns each loop's count after its results.
 
     Its host callbacks give zeros, since a loop that is left early may look like an error to the code after it.
     """
@@ -37,7 +37,7 @@ def counting(source: Blob) -> tuple[Blob, int]:
         loops = counter.number(function)
         with ir.InsertionPoint.at_block_begin(block):
             given = dict.fromkeys(loops, _integer(0))
-        counts = counter.through(block, given | {_LIMIT: block.add_argument(_count_type(), ir.Location.unknown())})
+        counts = counter.through(block, given | {_LIMIT: _new_argument(block)})
         surgery.give_back(block, [*surgery.terminator(block).operands, *(counts[number] for number in loops)])
         surgery.retype(function, [*range(arguments), None], [*range(results), *[None] * len(loops)])
         return surgery.closed(module), len(loops)
@@ -49,6 +49,10 @@ def _is_callback(op: Any) -> bool:
 
 def _count_type() -> Any:
     return ir.Type.parse("tensor<i64>")
+
+
+def _new_argument(block: Any) -> Any:
+    return block.add_argument(_count_type(), ir.Location.unknown())
 
 
 def _integer(number: int) -> Any:
@@ -108,9 +112,7 @@ class _Counter:
         is_branch, own = op.name in surgery.BRANCHING, next(iter(counts))
         for at in range(len(holder.regions)):
             block = surgery.body(holder, at)
-            given = (
-                counts if is_branch else {n: block.add_argument(_count_type(), ir.Location.unknown()) for n in counts}
-            )
+            given = counts if is_branch else {number: _new_argument(block) for number in counts}
             ending = surgery.terminator(block)
             if op.name == surgery.WHILE and at == 0:
                 with ir.InsertionPoint(ending):
@@ -132,16 +134,14 @@ class _Counter:
         for name in op.attributes:
             new.attributes[name] = _with_replicated(op.attributes[name], len(counts))
         if op.name == surgery.WHILE:
-            marks = {
-                each.name: each.attr for name in op.attributes if name == _FRONTEND for each in op.attributes[name]
-            }
+            marks = {each.name: each.attr for each in op.attributes[_FRONTEND]} if _FRONTEND in op.attributes else {}
             new.attributes[_FRONTEND] = ir.DictAttr.get(marks | {MARK: ir.StringAttr.get(str(own))})
         supplant(op, new)
         return dict(zip(counts, list(new.results)[sizes[1] :]))
 
 
 def _with_replicated(attribute: Any, more: int) -> Any:
-    """If it has a sharding for each value, then for so many more, which are on every device."""
+    """Extend an attribute that has a sharding for each value with `more` replicated ones. Others are unchanged."""
     text = str(attribute)
     if not text.startswith("#sdy.sharding_per_value<[") or not (mesh := re.search(r"<(@[^,]+|mesh<.*?>), \[", text)):
         return attribute

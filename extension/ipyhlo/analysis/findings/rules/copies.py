@@ -100,5 +100,5 @@ def _line_in_body(flow: Flow, copies: list[int]) -> Source | None:
 
 def _maker(compilation: Compilation, line: str) -> Step | None:
     steps = compilation.stage(HLO).steps
-    node = origins.creator(steps, "copy", line) or search.last_to_add(steps, "copy")
+    node = search.creators(steps, "copy", [line])[0] or search.last_to_add(steps, "copy")
     return compilation.step(node) if node else None

@@ -41,13 +41,11 @@ def _why_unused(flow: Flow, value: Value, parameter: int, free: dict[int, Value]
     alike = [at for at in free if free[at].shape == value.shape]
     if not alike:
         return "no output that still needs a buffer has its shape.", origins.read_at(flow, parameter)
-    made_by, steps = parser.outputs(flow.listing), _steps_from(flow, parameter)
-    distances = {at: steps.get(made_by[min(at, len(made_by) - 1)], len(flow.ops)) for at in alike}
-    at = min(alike, key=lambda at: (distances[at], free[at].dtype != value.dtype))
-    is_made_of_it, output = distances[at] < len(flow.ops), free[at]
-    source = (
-        origins.made_at(flow, made_by[min(at, len(made_by) - 1)]) if is_made_of_it else origins.read_at(flow, parameter)
-    )
+    roots, steps = parser.outputs(flow.listing), _steps_from(flow, parameter)
+    made_by = {at: roots[min(at, len(roots) - 1)] for at in alike}
+    at = min(alike, key=lambda at: (steps.get(made_by[at], len(flow.ops)), free[at].dtype != value.dtype))
+    output = free[at]
+    source = origins.made_at(flow, made_by[at]) if made_by[at] in steps else origins.read_at(flow, parameter)
     if output.dtype != value.dtype:
         return f"{output.name} has its shape, but its dtype is {output.dtype}, not {value.dtype}. Cast it back.", source
     return f"{output.name} has its shape and dtype, but another sharding, layout or kind of memory.", source

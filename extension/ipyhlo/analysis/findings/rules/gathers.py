@@ -16,9 +16,10 @@ LEAST_SHARE = 0.01  # of all communication
 
 def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
     alike: dict[object, list[tuple[Collective, Transfer]]] = {}
-    for gather in (each for each in collectives(compilation) if each.kind == "all-gather" and each.is_added):
-        for transfer in (each for each in gather.transfers if not each.is_by_design):
-            alike.setdefault((transfer.source, transfer.type, gather.axes), []).append((gather, transfer))
+    for gather in collectives(compilation):
+        for transfer in gather.transfers:
+            if gather.kind == "all-gather" and gather.is_added and not transfer.is_by_design:
+                alike.setdefault((transfer.source, transfer.type, gather.axes), []).append((gather, transfer))
     everything = collectives(compilation).bytes_sent
     can_rewrite = STABLEHLO in compilation.stages and "optimize-communication" not in compilation.plan.names
     for same in alike.values():

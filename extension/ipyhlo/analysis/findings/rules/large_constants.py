@@ -24,7 +24,7 @@ def _stored(compilation: Compilation) -> int:
 
 
 def _first_read(compilation: Compilation, shape: Sequence[int]) -> Source | None:
-    """Of a constant in the module that XLA received. Later, it may have moved into a fusion that has no line."""
+    """The first line to read a constant in XLA's input. Later, the constant may be in a fusion that has no line."""
     flow = Flow((compilation.stage(HLO).initial or compilation.final(HLO)).listing)
     dims = f"[{','.join(map(str, shape))}]"
     names, parameters = Names(compilation, flow), flow.parameters(flow.listing.entry)
@@ -53,14 +53,12 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
         if (shape := hlo_types.array(op.type)[1]) in seen:
             continue
         seen.add(shape)
-        there = re.compile(rf"{re.escape(hlo_types.without_layouts(op.type))}\S* constant\(").search
-        step = next(
-            (s for s in result.steps if s.changed and there(s.after.abridged) and not there(s.before.abridged)), None
-        )
-        what, source = (
-            f"a constant {hlo_types.without_layouts(op.type)} ({size(amount)})",
-            flow.source(at) or origins.read_at(flow, at) or _first_read(compilation, shape),
-        )
+        type_ = hlo_types.without_layouts(op.type)
+        holds = re.compile(rf"{re.escape(type_)}\S* constant\(").search
+        changed = (step for step in result.steps if step.changed)
+        step = next((step for step in changed if holds(step.after.abridged) and not holds(step.before.abridged)), None)
+        what = f"a constant {type_} ({size(amount)})"
+        source = flow.source(at) or origins.read_at(flow, at) or _first_read(compilation, shape)
         if step is None:
             yield Finding("captured_constant", f"The program holds {what}.", source=source, weight=amount / MIB)
             continue

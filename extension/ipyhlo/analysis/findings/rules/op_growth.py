@@ -44,7 +44,7 @@ def _by_line(snapshot: Snapshot, is_counted: Callable[[str], bool]) -> Counter[S
 
 
 def _copied(step: Node, added: int) -> tuple[Source | None, str]:
-    """Where the new ops have no line, that of the calls or other ops which they stand for."""
+    """The line that grew most, and a clause about it. New ops with no line get that of the ops they replace."""
     old, new = (_by_line(snapshot, _makes_code) for snapshot in (step.before, step.after))
     if grown := [line for line, more in (new - old).most_common(3) if more >= added / 10]:
         told = units.listed(f"{units.line(line)} ({old[line]:,} to {new[line]:,})" for line in grown)

@@ -1,4 +1,4 @@
-"""The peak is more than JAX may allocate on the device."""
+"""A peak of memory that is more than JAX may allocate on the device."""
 
 from __future__ import annotations
 

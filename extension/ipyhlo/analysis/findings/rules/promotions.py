@@ -1,4 +1,4 @@
-"""The line at which a large computation became wider than its inputs, with no cast written."""
+"""Implicit dtype promotions that make a large computation wider than its inputs."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _NAMES = {"f": "float", "bf": "bfloat", "c": "complex"}
 
 
 def _width(type_: str) -> int:
-    """Of a real number of this type, or 0 if it holds none."""
+    """The bits in a float of this type, or in one part of a complex number. 0 for any other type."""
     dtype = hlo_types.array(type_)[0]
     return hlo_types.bits(dtype) // (2 if dtype[:1] == "c" else 1) if dtype[:1] in ("f", "b", "c") else 0
 
@@ -91,10 +91,8 @@ def find(compilation: Compilation) -> Iterator[Finding]:
         if is_implicit(source, hlo_types.array(flow.ops[at].type)[0]) and (wide := widenings.region(at)):
             by_line.setdefault(source.whole_line, (source, at, met, set()))[3].update(wide)
     for source, at, met, wide in by_line.values():
-        amount = sum(
-            hlo_types.size_in_bytes(flow.ops[each].type) * (flow.runs(flow.ops[each].parent, guess=True) or 0)
-            for each in wide
-        )
+        ops = (flow.ops[each] for each in wide)
+        amount = sum(hlo_types.size_in_bytes(op.type) * (flow.runs(op.parent, guess=True) or 0) for op in ops)
         if amount >= LEAST_BYTES:
             yield _finding(flow, source, at, met, wide, amount)
 
@@ -166,7 +164,7 @@ class _Widenings:
         return "" if is_zero and self._ops[reader].name in ("add", "subtract") else found
 
     def region(self, convert: int) -> set[int]:
-        """The ops that are wide for it. None if that ends, with no product, in a cast back or in an accumulator."""
+        """The ops that a promotion widens. Empty if they end, with no product, in a cast back or an accumulator."""
         flow, width = self._flow, _width(self._ops[convert].type)
         waiting, seen, lasts = [convert], {convert}, False
         for at in waiting:
@@ -187,8 +185,7 @@ class _Widenings:
         flow = self._flow
         if self._ops[at].name not in ("add", "subtract"):
             return False
-        other = flow.producer(*flow.inputs(at)[1 - position])
-        scaled = (
-            [flow.producer(*held) for held in flow.inputs(other[0])] if self._ops[other[0]].name == "multiply" else []
-        )
-        return any(self._ops[each].name == "parameter" for each, _ in (other, *scaled))
+        other, _ = flow.producer(*flow.inputs(at)[1 - position])
+        if self._ops[other].name == "multiply":
+            return any(self._ops[flow.producer(*held)[0]].name == "parameter" for held in flow.inputs(other))
+        return self._ops[other].name == "parameter"

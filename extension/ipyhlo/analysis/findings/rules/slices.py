@@ -28,18 +28,15 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
     flow = Flow(final.listing)
 
     def is_for_a_library(at: int) -> bool:
-        users = (flow.ops[user] for user in flow.listing.users(at))
-        return flow.ops[flow.producer(at)[0]].name == "slice" and all(
-            attributes.fusion_kind(user) == "Custom" for user in users
-        )
+        are_calls = (attributes.fusion_kind(flow.ops[user]) == "Custom" for user in flow.listing.users(at))
+        return flow.ops[flow.producer(at)[0]].name == "slice" and all(are_calls)
 
     copied = {flow.ops[at].label for at in flow.scheduled() if flow.ops[at].name == "fusion" and is_for_a_library(at)}
     try:
-        live = (
-            [each for each in peak_memory.memory(compilation).buffers if each.instruction in copied] if copied else []
-        )
+        buffers = peak_memory.memory(compilation).buffers if copied else ()
     except CompileError:  # a damaged dump folder
         return
+    live = [each for each in buffers if each.instruction in copied]
     if (amount := peak_memory.total(live)) >= max(LEAST_BYTES, _LEAST_SHARE * temporaries):
         message = (
             f"XLA copies out {units.counted(len(live), 'slice')} of {units.size(amount)} in all, because it hands the "

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import string
 from collections.abc import Iterator
+
+from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
 from ipyhlo.analysis.findings.finding import Finding
@@ -12,7 +13,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
-from ipyhlo.ir.model import Op, Source
+from ipyhlo.ir.model import Op
 from ipyhlo.stages.hlo import HLO
 
 LEAST_FLOPS = 10**7
@@ -25,10 +26,10 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     if compilation.target.platform != "cpu" or "convolution" not in final.op_counts:
         return
     flow = Flow(final.listing)
-    meter, by_line = Meter(flow), collections.defaultdict[Source | None, list[int]](list)
-    for at, op in enumerate(flow.ops):
-        if op.name == "convolution" and not _is_in_the_librarys_order(op) and _is_nested(flow, at):
-            by_line[(source := flow.source(at)) and source.line_alone].append(at)
+    meter = Meter(flow)
+    convolutions = (at for at, op in enumerate(flow.ops) if op.name == "convolution")
+    nested = (at for at in convolutions if not _is_in_the_librarys_order(flow.ops[at]) and _is_nested(flow, at))
+    by_line = map_reduce(nested, lambda at: (source := flow.source(at)) and source.line_alone)
     for source, slow in by_line.items():
         flops = sum(meter.of_op(at).flops * (flow.runs(flow.ops[at].parent, guess=True) or 0) for at in slow)
         if flops >= LEAST_FLOPS:

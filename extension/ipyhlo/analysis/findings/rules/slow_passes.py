@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator
+
+from more_itertools import map_reduce
 
 from ipyhlo.analysis import trials, units
 from ipyhlo.analysis.findings.finding import TENTH_OF_A_SECOND, Finding, Gauge, Proposal, switching_off
@@ -25,27 +26,22 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
 
 def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Finding | Proposal]:
     total = sum(result.seconds for result in results)
-    runs = collections.defaultdict(list)
-    for step in (step for result in results for step in result.steps):
-        runs[step.id.stage, step.name].append(step)
-    for steps in runs.values():
+    everything = (step for result in results for step in result.steps)
+    for steps in map_reduce(everything, lambda step: (step.id.stage, step.name)).values():
         seconds = sum(step.seconds for step in steps)
-        if seconds >= max(SLOW_PASS_SECONDS, SLOW_PASS_SHARE * total):
-            slowest = max(steps, key=lambda step: step.seconds)
-            folds, source = slowest.name == "constant_folding", _source_of_largest_removed(slowest)
-            if source is None and seconds < _WITHOUT_A_LINE * SLOW_PASS_SECONDS:
-                continue
-            finding = Finding(
-                "slow_pass",
-                f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
-                + " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments." * folds,
-                compilation.step(slowest),
-                source,
-                weight=seconds / TENTH_OF_A_SECOND,
-            )
-            gauge = Gauge("the compile", trials.compile_seconds, units.duration)
-            proposal = Proposal(finding, switching_off(compilation, slowest), gauge)
-            yield proposal if folds or slowest.id.stage == STABLEHLO.name else finding
+        if seconds < max(SLOW_PASS_SECONDS, SLOW_PASS_SHARE * total):
+            continue
+        slowest = max(steps, key=lambda step: step.seconds)
+        folds, source = slowest.name == "constant_folding", _source_of_largest_removed(slowest)
+        if source is None and seconds < _WITHOUT_A_LINE * SLOW_PASS_SECONDS:
+            continue
+        message = f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
+        if folds:
+            message += " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments."
+        finding = Finding("slow_pass", message, compilation.step(slowest), source, weight=seconds / TENTH_OF_A_SECOND)
+        gauge = Gauge("the compile", trials.compile_seconds, units.duration)
+        proposal = Proposal(finding, switching_off(compilation, slowest), gauge)
+        yield proposal if folds or slowest.id.stage == STABLEHLO.name else finding
 
 
 def _source_of_largest_removed(step: Node) -> Source | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ipyhlo.analysis import units
@@ -15,6 +15,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 
 LEAST_OPS = 200
@@ -27,8 +28,7 @@ class _Loop:
     """An outermost Python loop, with the ops that it made."""
 
     def __init__(self) -> None:
-        self.ops = 0
-        self.lines: Counter[Source] = Counter()  # of its body
+        self.lines: Counter[Source] = Counter()  # how many ops each line of its body made
         self.inner: set[Source] = set()
         self.sites: dict[object, list[int]] = {}  # the ops that one primitive of one expression made
 
@@ -40,17 +40,18 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     flow = Flow(initial.listing)
     growth = sum(compilation.final(HLO).op_counts.values()) / sum(initial.op_counts.values())
     for start, loop in _loops(flow, compilation.program.calling_lines).items():
-        trips = _trips(loop) if loop.ops >= LEAST_OPS else 0
+        ops = loop.lines.total()
+        trips = _trips(loop) if ops >= LEAST_OPS else 0
         if trips < LEAST_TRIPS:
             continue
         has_own_arguments = _arguments_read(flow, loop) >= trips / 2
         if has_own_arguments and (trips < LEAST_LAYERS or not _is_chain(flow, loop, trips)):
             continue
-        weight = loop.ops * max(growth, 1) / HUNDRED_OPS  # with what XLA's passes make of them
+        weight = ops * max(growth, 1) / HUNDRED_OPS  # with what XLA's passes make of them
         nested = f", with those inside it at {units.lines(loop.inner)}," if loop.inner else ""
         stack = " Stack the arrays that each trip reads, and scan over them." if has_own_arguments else ""
         message = (
-            f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {loop.ops:,} ops, "
+            f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {ops:,} ops, "
             "and XLA compiles each. With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles "
             f"one trip.{stack}"
         )
@@ -67,7 +68,7 @@ def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loo
     def size(at: int) -> int:
         return sum(map(inlined, flow.inner(at))) or flow.ops[at].name not in IDLE
 
-    loops: dict[Source, _Loop] = {}
+    loops: dict[Source, _Loop] = defaultdict(_Loop)
     frames_in_loops: dict[int, list[Source]] = {}
     waiting = [flow.listing.entry]
     for scope in waiting:
@@ -83,8 +84,7 @@ def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loo
                 waiting += [callee for callee in flow.inner(at) if callee not in waiting]
                 continue
             outermost, *inner = (start for frame in frames for start in around(frame))
-            loop = loops.get(outermost) or loops.setdefault(outermost, _Loop())
-            loop.ops += size(at)
+            loop = loops[outermost]
             loop.lines[frames[0]] += size(at)
             loop.inner |= set(inner) - {outermost}
             if flow.ops[at].name not in _SHAPING and not flow.is_backward(at):
@@ -93,7 +93,7 @@ def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loo
 
 
 def _trips(loop: _Loop) -> int:
-    """A primitive may make several ops in a trip, and some lines run only in the first."""
+    """Estimate the trip count. A primitive may make several ops in a trip, and some lines run only in the first."""
     counts = [len(ops) for ops in loop.sites.values()] or [0]
     usual = statistics.median_low(counts)
     return min(count for count in counts if 8 * count >= usual)
@@ -108,9 +108,6 @@ def _is_chain(flow: Flow, loop: _Loop, trips: int) -> bool:
     """Whether one trip needs an earlier one, and gives the same type. A loop over a model's arrays does neither."""
     sites = [ops for ops in loop.sites.values() if len(ops) >= trips]
     ops = max(sites, key=lambda ops: len({flow.ops[at].type for at in ops}))
-    waiting, seen, earlier = [ops[-1]], {ops[-1]}, set(ops[: len(ops) // 2])
-    for at in waiting:
-        fresh = {source for source, _ in flow.inputs(at) if source >= ops[0]} - seen
-        seen |= fresh
-        waiting += fresh
-    return bool(seen & earlier) and len({flow.ops[at].type for at in ops}) <= len(ops) // trips + 2
+    upstream = breadth_first(ops[-1:], lambda at: (source for source, _ in flow.inputs(at) if source >= ops[0]))
+    needs_an_earlier = not set(ops[: len(ops) // 2]).isdisjoint(upstream)
+    return needs_an_earlier and len({flow.ops[at].type for at in ops}) <= len(ops) // trips + 2

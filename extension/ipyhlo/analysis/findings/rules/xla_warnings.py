@@ -1,4 +1,4 @@
-"""What XLA itself warned of."""
+"""The warnings in XLA's own log."""
 
 from __future__ import annotations
 
