@@ -21,7 +21,7 @@ PINNED := PIP_CONSTRAINT=constraints.txt
 INSTALL := "$(BIN)/python" -m pip install --quiet
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test test-more test-course test-gpu lint fuzz bench course docs dev frontend frontend-test frontend-lock constraints
+.PHONY: lab test test-all test-more test-course test-gpu lint fuzz bench course docs dev frontend frontend-test frontend-lock constraints
 
 lab: $(VENV)/.has-lab$(EXTRAS)
 	"$(BIN)/python" -m jupyterlab notebooks/00_start_here.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS)
@@ -32,6 +32,10 @@ test test-more test-course: $(VENV)/.has-test$(EXTRAS)
 	@"$(BIN)/python" tests/lab.py || "$(BIN)/python" -m playwright install chromium \
 		|| echo "!!! Could not install Chromium. THE BROWSER TESTS WILL BE SKIPPED. !!!"
 	"$(BIN)/python" -m pytest -n 2 --dist worksteal -m "$(MARKS)" $(PYTEST_ARGS)
+
+# Every check under every supported Python and JAX, in environments of its own.
+test-all:
+	.ci/run all
 
 # In one process, as each takes room on the card. The cuda extra has only the compiler, and running needs the libraries.
 test-gpu: $(VENV)/.has-test$(EXTRAS)

@@ -1,6 +1,7 @@
 """What it takes to add a thing, proved on a copy of the source, and what the modules may know of each other."""
 
 import ast
+import collections
 import dataclasses
 import re
 import runpy
@@ -85,6 +86,80 @@ def test_a_new_stage_is_one_file(copy):
     assert copy.prints(script) == ["True opcodes:all:0", "jaxpr stablehlo hlo opcodes llvm native", "Opcodes True"]
 
 
+def test_a_new_kind_of_program_is_one_file_and_one_row(copy):
+    kind = """
+        from ipyhlo import targets
+        from ipyhlo.programs.capabilities import NOTHING
+        from ipyhlo.programs.program import Program
+        from ipyhlo.steps.result import StageResult
+        from ipyhlo.steps.snapshot import Snapshot
+
+        class Module(Program):
+            def __init__(self, module):
+                super().__init__(module.name, stage="hlo", has=NOTHING, kind="an HloModule")
+                self._text = Snapshot.of("hlo", module.to_string())
+
+            def target(self, options):
+                return targets.CPU
+
+            def given_steps(self):
+                return StageResult(final=self._text)
+
+        def load(source, options):
+            return Module(source) if type(source).__name__ == "HloModule" else None
+    """
+    copy.add("ipyhlo/programs/hlo_module.py", kind)
+    copy.insert("ipyhlo/programs/loading.py", "LOADERS: ", "from ipyhlo.programs import hlo_module\n")
+    copy.insert("ipyhlo/programs/loading.py", "staged.load", "hlo_module.load, ")
+    script = f"""
+        import jax
+        compiled = jax.jit(lambda x: x @ x).lower(jnp.ones((8, 8))).compile()
+        run = ipyhlo.code_ir(compiled.runtime_executable().hlo_modules()[0])
+        print(run.cost.total_flops, *Reader(run).view("hlo").panels)
+        print(ipyhlo.code_ir(run.save({str(copy.folder / "run.ipyhlo")!r})).text() == run.text())
+        for question in (run.first_nan, run.blame, run.reduce, run.memory, run.execute):
+            try:
+                question()
+            except ipyhlo.CompileError as refusal:
+                print(str(refusal).split()[0], "lacks: it is an HloModule." in str(refusal))
+    """
+    refusals = [f"{name}() True" for name in ("first_nan", "blame", "reduce", "memory", "execute")]
+    assert copy.prints(script) == ["1024.0 Findings Time Collectives Shardings Cost", "True", *refusals]
+
+
+def test_a_new_framework_is_one_file_and_one_row(copy):
+    library = """
+        import jax
+
+        class Doubling:
+            "Its jit donates the argument, and it doubles the result outside that."
+            def __init__(self, function):
+                self.inner = jax.jit(function, donate_argnums=0)
+            def lower(self, x):
+                return self.inner.lower(x)
+            def __call__(self, x):
+                return 2 * self.inner(x)
+    """
+    adapter = """
+        from ipyhlo.frameworks.adapter import Adapter
+
+        class Tiny(Adapter):
+            jit_attribute = "inner"
+
+        ADAPTER = Tiny()
+    """
+    script = """
+        import tiny
+        run = ipyhlo.code_xla(tiny.Doubling(jnp.negative))(jnp.ones(3))
+        print("multiply" in run.text(), run.cost.aliased_bytes, run.execute().tolist())
+    """
+    copy.add("tiny.py", library)
+    assert copy.prints(script) == ["True 0 [-2.0, -2.0, -2.0]"]
+    copy.add("ipyhlo/frameworks/tiny.py", adapter)
+    copy.insert("ipyhlo/frameworks/table.py", '"equinox": ', '"tiny": "tiny", ')
+    assert copy.prints(script) == ["False 12 [-2.0, -2.0, -2.0]"]
+
+
 def test_a_new_finding_and_a_new_panel_are_each_one_file_and_its_registration(copy):
     rule = """
         from ipyhlo.analysis.findings.finding import Finding
@@ -130,6 +205,26 @@ def test_the_typescript_types_are_those_of_the_python_protocol(capsys):
 def test_the_front_ends_lock_names_no_host():
     lock = (FRONT_END / "package-lock.json").read_text()
     assert '"integrity"' in lock and "://" not in lock
+
+
+def test_no_source_folder_has_over_15_files():
+    files = [file for top in (*PACKAGES, FRONT_END) for file in top.rglob("*") if file.is_file()]
+    counts = collections.Counter(file.parent for file in files if not {"__pycache__", "node_modules"} & {*file.parts})
+    assert len(counts) > 40
+    assert {folder.name: count for folder, count in counts.items() if count > 15} == {}
+
+
+def test_each_package_says_what_it_is_for():
+    inits = [file for package in PACKAGES for file in package.rglob("__init__.py")]
+    assert len(inits) > 40
+    assert [file for file in inits if not ast.get_docstring(ast.parse(file.read_text()))] == []
+
+
+def test_every_file_that_the_architecture_names_is_there():
+    named = re.findall(r"`([\w/]+(?:\.pyi?|\.ts|/))`", (ROOT / "docs/architecture.md").read_text())
+    tops = [ROOT, *PACKAGES, FRONT_END]
+    assert len(named) > 60
+    assert [name for name in named if not any((top / name).exists() for top in tops)] == []
 
 
 def test_no_module_imports_anothers_underscore_name():

@@ -1,4 +1,7 @@
-"""The explorer: its widget, its offline report, and the static view that stands in for it."""
+"""The explorer: its widget, its offline report, and the static view that stands in for it.
+
+The browser asks questions and the kernel answers them. Start at `protocol.py`, which declares them all.
+"""
 
 import lazy_loader
 

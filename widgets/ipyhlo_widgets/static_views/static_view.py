@@ -55,8 +55,10 @@ def _listed(result: StageResult, stage: Stage) -> tuple[list[Node], str]:
         return [], ""
     changed = [step for step in result.steps if step.changed]
     idle = len(result.steps) - len(changed)
-    rest = [f"{len(changed) - _MOST_STEPS} more changed the program."] * (len(changed) > _MOST_STEPS)
-    return changed[:_MOST_STEPS], " ".join(rest + [f"{idle} pass{'es' * (idle > 1)} changed nothing."] * (idle > 0))
+    rest = [f"{len(changed) - _MOST_STEPS} more changed the program."] if len(changed) > _MOST_STEPS else []
+    if idle:
+        rest.append(f"{idle} {'pass' if idle == 1 else 'passes'} changed nothing.")
+    return changed[:_MOST_STEPS], " ".join(rest)
 
 
 def _counts(steps: list[Node]) -> list[str]:
@@ -82,7 +84,8 @@ def _final(compilation: Compilation, stage: Stage) -> str:
 def _kernels(compilation: Compilation, stage: Stage) -> list[str]:
     nodes = () if stage.has_passes else compilation.stage(stage).nodes
     said = [node.note for node in nodes if node.note]
-    return said[:_MOST_KERNELS] + [f"run.steps() has {len(said) - _MOST_KERNELS} more."] * (len(said) > _MOST_KERNELS)
+    rest = [f"run.steps() has {len(said) - _MOST_KERNELS} more."] if len(said) > _MOST_KERNELS else []
+    return said[:_MOST_KERNELS] + rest
 
 
 def _passes_as_text(compilation: Compilation, stage: Stage) -> list[str]:
