@@ -67,7 +67,7 @@ def _grid(caption: str, down: str, across: str, holders: list[list[tuple[int, ..
     ways = [f"{arrow} {name}" for arrow, name in (("↓", down), ("→", across)) if name]
     is_cut = max(len(holders), len(holders[0])) > _MOST_ACROSS
     tiles = [[_tile(ids, found) for ids in row[:_MOST_ACROSS]] for row in holders[:_MOST_ACROSS]]
-    return Grid(caption, ", ".join(ways + ["a corner"] * is_cut), tiles)
+    return Grid(caption, ", ".join([*ways, "a corner"] if is_cut else ways), tiles)
 
 
 def _mesh(found: Shardings) -> list[Grid]:

@@ -15,7 +15,7 @@ from jaxlib.mlir import ir
 from ipyhlo.ir import mlir
 from ipyhlo.ir.model import Source
 from ipyhlo.mlir import surgery
-from ipyhlo.mlir.opaque import find_ops
+from ipyhlo.mlir.queries import find_ops
 from ipyhlo.mlir.reading import reading
 from ipyhlo.steps.blob import Blob
 

@@ -15,7 +15,7 @@ from ipyhlo.ir.model import Source
 from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import attributes, surgery
-from ipyhlo.mlir.opaque import find_ops
+from ipyhlo.mlir.queries import find_ops
 from ipyhlo.steps.blob import Blob
 
 _OPEN = (surgery.WHILE, *surgery.BRANCHING, "sdy.manual_computation")  # the regions of others stay whole

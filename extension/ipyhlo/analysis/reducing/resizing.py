@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 from ipyhlo.analysis.reducing.cuts import Editing
 from ipyhlo.errors import CompileError
 from ipyhlo.mlir import surgery
-from ipyhlo.mlir.opaque import find_ops
+from ipyhlo.mlir.queries import find_ops
 
 Shape = list[int]
 _DECLARING = ("stablehlo.broadcast_in_dim", "stablehlo.transpose", "stablehlo.dot_general", "stablehlo.dynamic_slice")

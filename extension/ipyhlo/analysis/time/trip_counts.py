@@ -9,7 +9,8 @@ from jaxlib.mlir import ir
 
 from ipyhlo.errors import CompileError
 from ipyhlo.mlir import surgery
-from ipyhlo.mlir.opaque import find_ops, supplant
+from ipyhlo.mlir.queries import find_ops
+from ipyhlo.mlir.surgery import supplant
 from ipyhlo.steps.blob import Blob
 
 MARK = "ipyhlo_loop"  # a frontend attribute with the loop's number, which XLA keeps
