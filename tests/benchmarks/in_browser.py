@@ -51,6 +51,7 @@ traced = jax.jit(step).trace(*arguments)
 start = time.perf_counter()
 traced.lower().compile()
 print(1e3 * (time.perf_counter() - start))"""
+NOTHING_PREPARED = "from ipyhlo_widgets.answers import prepared; prepared._MOST_LINES = 0"
 READING_MS = 1_500
 
 
@@ -86,15 +87,18 @@ def jumping(notebook):
 
 
 def jumps(server, browser):
-    """Medians over three notebooks, each with a new kernel."""
+    """Medians over three notebooks of each kind, each with a new kernel."""
 
-    def once():
-        with server.open(browser, server.write(CELLS[0], PLAIN_COMPILE, CELLS[2])) as notebook:
+    def once(setup):
+        with server.open(browser, server.write(setup, PLAIN_COMPILE, CELLS[2])) as notebook:
             return jumping(notebook)
 
-    step, worst, drawn, plain = map(statistics.median, zip(*(once() for _ in range(3))))
+    rounds = [(*once(CELLS[0]), *once(f"{CELLS[0]}\n{NOTHING_PREPARED}")) for _ in range(3)]
+    step, worst, drawn, plain, cold, cold_worst, _, cold_plain = map(statistics.median, zip(*rounds))
     yield "a GPT-2 step that has not been fetched / lower().compile() (ms)", step, plain, 0.06
     yield "...the worst of them", worst, plain, None
+    yield "...if the kernel has not prepared it either", cold, cold_plain, None
+    yield "...the worst of those", cold_worst, cold_plain, None
     yield "the graph of GPT-2's fusion step / lower().compile() (ms)", drawn, plain, 0.1
 
 

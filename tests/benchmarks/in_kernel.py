@@ -4,12 +4,14 @@ import contextlib
 import difflib
 import gc
 import itertools
+import math
 import re
 import signal
 import statistics
 import tempfile
 import time
 import tracemalloc
+import unittest.mock
 from pathlib import Path
 
 import jax
@@ -28,7 +30,7 @@ from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.steps import snapshot
 from ipyhlo.steps.result import results
 from ipyhlo.worker import client
-from ipyhlo.xla import kernels
+from ipyhlo.xla import kernels, pacer
 from programs import python
 
 DIFFLIB_PATIENCE = 10  # times our own time; it can take hours on the larger model
@@ -102,6 +104,9 @@ def compiling(layers):
     yield "text() with all XLA steps / lower().compile()", ended, plain, 1.1 if layers <= 12 else 1.25
     yield "...with tracing on both sides", whole, whole_plain, None
     yield "...only until the steps are listed", listed, plain, None
+    if layers > 12:
+        with unittest.mock.patch.object(pacer, "_LEAST_BYTES", math.inf):
+            yield "text() without the second compile", *list(medians(of_traces, 2))[1:], None
 
 
 def first_diffs(steps):

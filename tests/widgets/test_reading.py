@@ -11,7 +11,7 @@ import ipyhlo
 from asking import Reader
 from ipyhlo.run import compilation_of
 from ipyhlo_widgets import pins, protocol, session
-from ipyhlo_widgets.answers import notices, pass_list, views
+from ipyhlo_widgets.answers import documents, notices, pass_list, views
 from ipyhlo_widgets.static_views import static_view
 from programs import needs_enzyme, ramp
 
@@ -82,14 +82,22 @@ def test_a_line_is_followed_through_the_passes_that_touch_it_and_no_others():
     assert touching(reader, "stablehlo", "first @ second") == set()
 
 
-def test_counted_steps_are_followed_with_no_second_diff(monkeypatch):
+def test_counted_steps_are_shown_drawn_and_followed_alike_with_no_second_diff(monkeypatch):
     monkeypatch.setattr(pass_list, "_COUNTED_BYTES", 0)
     monkeypatch.setattr(views, "_BUNDLED_BYTES", 0)
-    reader = Reader(run_of())
-    for row in reader.view("hlo").rows:
-        reader.ask(protocol.GetCounts(row.before, row.after))
+    run = run_of()
+    reader, other = Reader(run), Reader(run)
+    steps = [(row.before, row.after) for row in reader.view("hlo").rows if row.changed]
+    questions = [protocol.GetTexts(list(map(protocol.GetDoc, step)), [protocol.GetDiff(*step)]) for step in steps]
+    questions.append(protocol.GetGraph(*steps[-1], "", "auto", []))
+    other.view("hlo")
+    expected = list(map(other.ask, questions))
+    for step in steps:
+        reader.ask(protocol.GetCounts(*step))
     session._alignments.clear()
     monkeypatch.delattr(session, "Alignment")
+    monkeypatch.delattr(documents, "document")
+    assert len(steps) > 3 and list(map(reader.ask, questions)) == expected
     assert "algsimp#0" in touching(reader, "hlo", "return jnp.sin(v) / 3")
 
 

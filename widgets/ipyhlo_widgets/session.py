@@ -85,8 +85,9 @@ class Session:
     def counts(self, before: str, after: str) -> Counts:
         return self._counts.fetch((before, after), lambda: self.in_passing(before, after).counts)
 
-    def touched(self, before: str, after: str) -> list[Source]:
-        return self._touched.fetch((before, after), lambda: self.in_passing(before, after).sources())
+    def touched(self, before: str, after: str, found: Alignment | None = None) -> list[Source]:
+        """`found` is the step's alignment, if that is at hand."""
+        return self._touched.fetch((before, after), lambda: (found or self.in_passing(before, after)).sources())
 
     def in_passing(self, before: str, after: str) -> Alignment:
         """For work that goes through every step, and must not push the one in view out of the cache."""

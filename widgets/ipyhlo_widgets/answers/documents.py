@@ -71,20 +71,11 @@ def _clipped(line: str) -> str:
     return f"{line[:half]} ... {len(line) - 2 * half:,} characters ... {line[-half:]}"
 
 
-def texts(session: Session, question: protocol.GetTexts) -> protocol.Texts:
-    docs, diffs = question.docs, question.diffs
-    return protocol.Texts([document(session, each) for each in docs], [difference(session, each) for each in diffs])
-
-
-def counts(session: Session, question: protocol.GetCounts) -> protocol.Counts:
-    """This takes a whole diff, so the lines that the step touched are noted too."""
-    if not session.has_counted(question.before, question.after):
-        session.touched(question.before, question.after)
-    return protocol.Counts(*session.counts(question.before, question.after))
-
-
 def difference(session: Session, question: protocol.GetDiff) -> protocol.Diff:
-    found = session.alignment(question.before, question.after)
+    return diff_of(session.alignment(question.before, question.after), question)
+
+
+def diff_of(found: Alignment, question: protocol.GetDiff) -> protocol.Diff:
     if found.before.language != found.after.language:
         return _side_by_side(found, question)
     return protocol.Diff(
@@ -117,7 +108,3 @@ def graph_for(session: Session, question: protocol.GetGraph) -> drawing.Graph:
 def laid_out(session: Session, built: drawing.Graph) -> protocol.Drawing:
     limits = Limits(session.base.options.isolate, _LAYOUT_SECONDS)
     return protocol.Drawing(client.MLIR.call(limits, layout.svg, built.dot), built.note, built.interest)
-
-
-def graph(session: Session, question: protocol.GetGraph) -> protocol.Drawing:
-    return laid_out(session, graph_for(session, question))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ipyhlo_widgets import panels, protocol
-from ipyhlo_widgets.answers import comparing, documents, following, views
+from ipyhlo_widgets.answers import comparing, documents, following, prepared, views
 from ipyhlo_widgets.panels import findings, time
 from ipyhlo_widgets.session import Session
 
@@ -16,15 +16,15 @@ _ANSWERS: dict[type, Callable[[Session, Any], Any]] = {
     protocol.GetCatalog: views.catalog,
     protocol.GetCheck: findings.check,
     protocol.GetComparison: comparing.comparison,
-    protocol.GetCounts: documents.counts,
+    protocol.GetCounts: prepared.counts,
     protocol.GetDiff: documents.difference,
     protocol.GetDoc: documents.document,
     protocol.GetFirstDifference: comparing.first_difference,
-    protocol.GetGraph: documents.graph,
+    protocol.GetGraph: prepared.graph,
     protocol.GetInside: views.inside,
     protocol.GetOpening: views.opening,
     protocol.GetPanel: panels.content,
-    protocol.GetTexts: documents.texts,
+    protocol.GetTexts: prepared.texts,
     protocol.GetTimes: comparing.times,
     protocol.GetTouched: following.touched,
     protocol.GetTrace: time.trace,
