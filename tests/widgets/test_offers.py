@@ -64,8 +64,10 @@ def test_a_toggle_changes_what_is_offered():
     assert "Reduce" not in reader.view("hlo", assert_nonallocating="true").panels
 
 
-def test_reduce_it_is_offered_for_a_failure_that_can_be_reduced():
-    assert Reader(ipyhlo.code_xla(unknown_call)(ramp(3))).view("hlo").failure.panel == "Reduce"
+def test_a_failed_compile_offers_only_to_be_reduced():
+    view = Reader(ipyhlo.code_xla(unknown_call)(ramp(3))).view("hlo")
+    assert view.panels == ["Reduce"]
+    assert view.failure.panel == "Reduce"
 
 
 def test_reduce_it_is_not_offered_for_a_failure_that_cannot(tmp_path):

@@ -60,7 +60,7 @@ def page_at(session: Session, contents: Contents, reworded: Callable[[str], str]
             stored.meanwhile(compilation.stage, stage)
         for stage in sorted(compilation.stages, key=lambda stage: not compilation.computed(stage)):
             stored.add_stage(stage)
-        for panel in (each for each in panels.offered(compilation) if not each.button):
+        for panel in (each for each in panels.PANELS if not each.button):  # an early view may offer any
             stored.add(protocol.GetPanel(panel.name, {}, check_at_any_cost=False))
         stored.add(protocol.GetCheck({}, at_any_cost=False))
         if session.compared_with:
