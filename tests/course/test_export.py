@@ -116,8 +116,7 @@ def test_a_comparison_a_failure_and_a_capture_show_what_they_found(page):
     expect(compared.panel.get_by_role("button", name="Time both")).to_be_disabled()
     failed = explorer(page, "failure")
     expect(failed.notices).to_contain_text(re.compile(r"refuse failed.*not today", re.DOTALL))
-    failed.tab("Memory")
-    expect(failed.panel).to_contain_text("refuse")
+    expect(failed.root.locator(".ih-panel-tabs button")).to_have_text(["Source"])
     expect(cell(page, "capture").get_by_text(re.compile(r"f32\[2\].*f32\[3\]")).first).to_be_visible()
     assert all(text.strip() for text in page.locator(".output").all_inner_texts())
     assert page.locator("iframe").count() == 3 and page.locator(".ipyhlo-spare").count() == 0
