@@ -103,7 +103,7 @@ def _cached(job: Job, kernel: Kernel, limits: Limits) -> Passes:
     return _found.fetch((job, kernel.name), lambda: _passes(job, kernel, limits))
 
 
-def _passes(job: Job, kernel: Kernel, limits: Limits) -> Passes:
+def _passes(job: Job, kernel: Kernel, limits: Limits, may_retry: bool = True) -> Passes:
     activity.report(f"Compiling {kernel.name} on its own")
     lane = client.PRINTING_ON_ACCELERATOR if job.target.needs_hardware else client.PRINTING
     light = dataclasses.replace(job, module=Blob.of(""))
@@ -112,6 +112,8 @@ def _passes(job: Job, kernel: Kernel, limits: Limits) -> Passes:
             excerpt = kernels.whole_excerpt(job, kernel, limits)
             lane.call(dataclasses.replace(limits, isolate=True), excerpts.dump_passes, light, excerpt, str(folder))
         except Stopped as error:
+            if error.how == "crash" and may_retry:  # XLA crashes in about 1% of the compiles that print a loop's passes
+                return _passes(job, kernel, limits, may_retry=False)
             raise CompileError(f"The passes inside {kernel.name} are not known. {error}") from None
         files = sorted(folder.glob("*.*"))
         texts = kernels.texts(files, job.target)

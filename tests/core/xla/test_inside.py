@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 import random
 import re
 
@@ -12,6 +13,7 @@ import pytest
 
 import ipyhlo
 from ipyhlo.ir import loops, machine_code, pass_logs
+from ipyhlo.worker import client
 from ipyhlo.xla import inside
 from programs import names, needs_cuda, ramp
 
@@ -59,6 +61,19 @@ def test_every_kind_of_kernel_compiles_alone_and_a_fusion_is_then_the_same():
         assert kernel.steps()[-1].after == kernel.after
         if "of the call" not in kernel.summary:  # a small loop may number its buffers otherwise, and then says so
             assert_is_a_chain(kernel.steps())
+
+
+def test_a_kernel_whose_worker_dies_once_is_compiled_again(monkeypatch):
+    [kernel] = ipyhlo.code_llvm(smooth)(ramp(56), ramp(56)).steps()
+    call = client.PRINTING.call
+
+    def dying(limits, *_):
+        monkeypatch.undo()
+        return call(limits, os.abort)
+
+    monkeypatch.setattr(client.PRINTING, "call", dying)
+    assert kernel.steps()[-1].after == kernel.after
+    assert client.PRINTING.call is not dying
 
 
 def test_where_the_kernel_alone_is_another_the_last_step_says_so_and_is_the_real_one():
