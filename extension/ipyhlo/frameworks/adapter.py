@@ -54,6 +54,10 @@ class Adapter:
     def notes(self, wrapper: Any) -> list[str]:
         return []
 
+    def parts_of(self, outputs: Any, call: Inner) -> list[tuple[str, Any]] | None:
+        """The user's names for the parts of what jit returns. With None, the library shows where it puts each."""
+        return None
+
     def peeled(self, function: Any) -> Inner | None:
         """What one of its partial functions or bound methods holds."""
         return None
@@ -67,6 +71,15 @@ class Adapter:
     def with_names(self, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """The arguments of one of its own jitted functions, with the user's names for their keys."""
         return None
+
+    # Its modules, if it does not put their names into the scopes of ops.
+
+    def module_classes(self) -> tuple[type, ...]:
+        return ()
+
+    def is_a_layer(self, subclass: type) -> bool:
+        """False for a subclass of those that is only the library's own machinery."""
+        return True
 
     # The variables that a call may write to.
 

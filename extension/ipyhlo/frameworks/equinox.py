@@ -24,5 +24,11 @@ class Equinox(Adapter):
         given = frame.f_locals
         return Inner(given["jit_wrapper"].__wrapped__, given["args"], given["kwargs"])
 
+    def module_classes(self) -> tuple[type, ...]:
+        return (sys.modules["equinox"].Module,) if hasattr(sys.modules["equinox"], "Module") else ()
+
+    def is_a_layer(self, subclass: type) -> bool:
+        return not subclass.__module__.startswith(("equinox._", "equinox.internal"))
+
 
 ADAPTER = Equinox()

@@ -67,6 +67,13 @@ class Keras(Adapter):
             return ["Keras runs this model op by op. This is the step that jit_compile=True would compile."]
         return []
 
+    def parts_of(self, outputs: Any, call: Inner) -> list[tuple[str, Any]]:
+        """A step returns its result, and new values for the last lists of its state."""
+        result, state = outputs
+        paths, new = {id(value): path for path, value in call.named}, jax.tree.leaves(state)
+        old = jax.tree.leaves(call.args[0])
+        return [("result", result), *((f"new {paths.get(id(was))}", now) for was, now in zip(old[::-1], new[::-1]))]
+
     def with_names(self, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """Keras passes its variables in bare lists. In a dict, they go by their own paths."""
         model: Any = getattr(function, "__self__", None)

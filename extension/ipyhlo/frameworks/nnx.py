@@ -28,6 +28,9 @@ class Nnx(Adapter):
             return None
         return Inner(*(frame.f_locals[name] for name in ("self", "args", "kwargs")))
 
+    def module_classes(self) -> tuple[type, ...]:
+        return (sys.modules["flax.nnx"].Module,) if hasattr(sys.modules["flax.nnx"], "Module") else ()
+
     def is_variable(self, value: object) -> bool:
         return isinstance(value, getattr(sys.modules["flax.nnx"], "Variable", ()))
 

@@ -6,6 +6,7 @@ walking the module through the Python bindings, and it gives the lines that the 
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections import Counter
@@ -24,6 +25,7 @@ _LOCATION = re.compile(rf" loc\((?:#loc\d*|unknown|{QUOTED}[\d: to]*(?:\((?:#loc
 _LOCATION_PART = re.compile(rf"({QUOTED})(?::(\d+):(\d+)(?: to (\d*):(\d+))?)?|(#loc\d*)")
 _OPS_LOCATION = re.compile(r"^ .* loc\((#loc\d*|\".*)\)$", re.MULTILINE)
 _ELIDED = re.compile(rb"dense_resource<__elided__> : tensor<((?:\d+x)+)\D+(\d+)")
+_PLACE = re.compile(rf"loc\({QUOTED}:\d")
 _ALIAS = re.compile(r"#loc\d* = ")
 _FULL_NAME = {"return": "func.return", "call": "func.call", "module": "", "builtin.module": ""}
 
@@ -87,7 +89,7 @@ def parse(text: str, located: Callable[[], str] | None = None) -> Listing:
         if " : " in body:
             op.type = body.rpartition(" : ")[2].rpartition("-> ")[2]
 
-    listing = Listing("mlir", lines, ops, lambda parsed: _sources(parsed, located() if located else text), tables)
+    listing = Listing("mlir", lines, ops, _sources, tables, located=located or (lambda: text))
     _link_functions(listing)
     return listing
 
@@ -105,21 +107,47 @@ def _link_functions(listing: Listing) -> None:
             op.callees, op.key = (functions[symbol[0]],), op.key.replace(symbol[0], "@", 1)
 
 
-def _sources(listing: Listing, located: str) -> list[Source | None]:
-    everything = located.splitlines()
+def _locations(listing: Listing, everything: list[str]) -> list[str]:
+    """Each op's location, as it is printed. `everything` is the lines of the text that has them."""
     lines = [line for line in everything if line.strip() and not _ALIAS.match(line)]
     numbers = [n for n, line in enumerate(listing.lines) if line.strip() and not _ALIAS.match(line)]
     if len(numbers) != len(lines):
-        return [None] * len(listing.ops)
-    line_at, stacks = dict(zip(numbers, lines)), _stacks(everything)
-    chosen: dict[str, Source | None] = {}
-    sources = []
+        return [""] * len(listing.ops)
+    line_at, found = dict(zip(numbers, lines)), []
     for op in listing.ops:
-        _, found, location = line_at[op.more_lines[-1] if op.more_lines else op.line].rpartition(" loc(")
-        if found and location not in chosen:
-            chosen[location] = innermost_user_frame(_frames(location, stacks))
-        sources.append(chosen[location] if found and op.name not in ("", "func.func", "func.return") else None)
-    return sources
+        _, has_one, location = line_at[op.more_lines[-1] if op.more_lines else op.line].rpartition(" loc(")
+        found.append(location if has_one and op.name not in ("", "func.func", "func.return") else "")
+    return found
+
+
+def _sources(listing: Listing) -> list[Source | None]:
+    everything = listing.located().splitlines()
+    locations, stacks = _locations(listing, everything), _stacks(everything)
+    chosen = {location: innermost_user_frame(_frames(location, stacks)) for location in set(locations)}
+    return [chosen[location] for location in locations]
+
+
+def names(listing: Listing) -> list[str]:
+    """JAX's name for each op, such as jit(f)/block/dot_general. An inlined op has that of its call in front."""
+    everything, aliases = listing.located().splitlines(), dict[str, str]()
+
+    places: set[str] = set()
+
+    def name(location: str) -> str:
+        parts = _LOCATION_PART.findall(location)
+        if location.removeprefix("loc(").startswith("callsite"):
+            return "/".join(filter(None, [aliases.get(alias, "") for *_, alias in reversed(parts)]))
+        own = next((string for string, line, *_ in parts if string and not line and not string.endswith(':"')), "")
+        inner = next((alias for *_, alias in parts if alias), "")
+        if own:  # a frame of the stack has its function's name, around a place in a file
+            return "" if inner in places and "/" not in own else unescaped(own[1:-1], IN_MLIR)
+        return aliases.get(inner, "")
+
+    for alias, _, location in (line.partition(" = ") for line in everything if _ALIAS.match(line)):
+        if _PLACE.match(location):
+            places.add(alias)
+        aliases[alias] = name(location)
+    return list(map(functools.cache(name), _locations(listing, everything)))
 
 
 def _stacks(lines: list[str]) -> dict[str, list[Source]]:

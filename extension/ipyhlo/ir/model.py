@@ -28,6 +28,8 @@ class Source:
     `end_line`, `end_column`: where it ends, or 0 if that is unknown.
     `callers`: the calls in your code that lead to it, innermost first.
     `edition`: which stored file has its lines, if one does.
+    `function`: the name of the function that it is in, if the IR says.
+    `library`: the frames of the libraries that it calls, innermost first.
     """
 
     file: str
@@ -37,6 +39,8 @@ class Source:
     end_column: int = 0
     callers: tuple[Source, ...] = field(default=(), compare=False, repr=False)
     edition: str = field(default="", compare=False, repr=False)
+    function: str = field(default="", compare=False, repr=False)
+    library: tuple[Source, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def stack(self) -> tuple[Source, ...]:
@@ -92,7 +96,10 @@ def innermost_user_frame(frames: Iterable[Source]) -> Source | None:
     # What lies outside IPython's own frames is the call of the magic, and the notebook's event loop.
     frames = [f for f in itertools.takewhile(lambda f: not _SHELL.search(f.file), frames) if f.file not in ("-", "")]
     theirs = [frame for frame in frames if not source_files.is_library(frame.file)] or frames[:1]
-    return replace(theirs[0], callers=tuple(theirs[1:])) if theirs else None
+    if not theirs:
+        return None
+    library = itertools.takewhile(lambda frame: frame is not theirs[0], frames)
+    return replace(theirs[0], callers=tuple(theirs[1:]), library=tuple(library))
 
 
 class Op(msgspec.Struct, eq=False, gc=False):  # as a dataclass, it slows a diff by a sixth
@@ -124,6 +131,7 @@ class Listing:
     locate: Callable[[Listing], list[Source | None]]  # each op's own source; costly, so it runs on demand
     tables: list[tuple[int, int]] = field(default_factory=list)  # line ranges of location tables
     entry: int = -1
+    located: Callable[[], str] = str  # in MLIR, the text with its locations
     irregular: set[int] = field(default_factory=set)  # in HLO, computations that an incremental parse must read again
     _users: dict[int, dict[int, list[int]]] = field(default_factory=dict, init=False, repr=False)
 

@@ -58,9 +58,12 @@ def _excerpt(frames: set[Source], outside: set[Line]) -> Excerpt:
             numbers.update(range(line, min(end, len(lines)) + 1))
             continue
         depth = len(around) - 1 if (first.file, line) in outside else _depth_of_whole(around, line)
-        if depth == len(around) - 1 and (body := _body(around[depth])):  # the line is in a block's head
-            numbers.update(_head(around[depth]))
-            excerpt.stand_ins.setdefault(_span(body[0]).start, _indent(body[0], lines) + "...")
+        if depth == len(around) - 1 and _body(around[depth]):  # the line is in a block's head
+            handlers = (each for each in getattr(around[depth], "handlers", ()) if line in _span(each))
+            for head in (around[depth], *handlers):
+                numbers.update(_head(head))
+                first_inside = _body(head)[0]
+                excerpt.stand_ins.setdefault(_span(first_inside).start, _indent(first_inside, lines) + "...")
         else:
             numbers.update(_span(around[depth]))
         for block in around[:depth]:

@@ -22,7 +22,7 @@ _INSTALLED = re.compile(
 _WELL_KNOWN = re.compile(
     r"""(?x) .*/(?=
       (jax|optax|chex|haiku|blackjax|distrax|rlax|jraph|jaxopt|orbax/checkpoint)/_src/ | jax/experimental/ | keras/src/
-    | flax/(linen|nnx|core|training)/ | flax/(struct|jax_utils)\.py | equinox/(nn|internal)/ | praxis/layers/
+    | flax/(linen|nnx|core|training)/ | flax/(struct|jax_utils)\.py | equinox/(nn|internal)/
     | (equinox|diffrax|lineax|optimistix|jaxtyping)/_[a-z]
     )"""
 )

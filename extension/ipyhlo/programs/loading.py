@@ -26,6 +26,7 @@ from ipyhlo.programs.supplied import exported, module, wrappings
 from ipyhlo.programs.supplied.module import PASTED, SuppliedProgram
 from ipyhlo.programs.supplied.text import Text, check_size
 from ipyhlo.steps.blob import Blob
+from ipyhlo.targets import cards
 
 # Each kind of program gives None for a source that is not its own. What none of them takes is read as IR.
 LOADERS: tuple[Callable[[object, Options], Program | None], ...] = (staged.load, exported.load, dump_folder.load)
@@ -38,6 +39,9 @@ _COMPRESSED: dict[bytes, tuple[str, Any]] = {
     b"BZh": ("bzip2", bz2.open),
     b"\x28\xb5\x2f\xfd": ("zstd", zstandard.open),
 }
+
+
+_MOST_DESCRIPTION_BYTES = 1 << 20
 
 
 def load(source: object, options: Options) -> Program:
@@ -73,7 +77,11 @@ def _from_path(path: Path, options: Options) -> Program:
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise FileNotFoundError(f"{str(path)!r} {problem}. Relative paths start at {os.getcwd()!r}.")
     limits.check_file_size(path.name, path.stat().st_size, options)
-    return _from_bytes(path.name, path.read_bytes(), options)
+    program = _from_bytes(path.name, path.read_bytes(), options)
+    described = path.with_name(f"{path.name.partition('.')[0]}.gpu_target_config.pbtxt")
+    if described.is_file() and described.stat().st_size < _MOST_DESCRIPTION_BYTES:
+        program.recorded_device = cards.device_described(wrappings.decoded(described.read_bytes()))
+    return program
 
 
 def _from_bytes(name: str, data: bytes, options: Options) -> Program:

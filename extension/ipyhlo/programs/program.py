@@ -29,7 +29,7 @@ from ipyhlo.steps.blob import Blob
 from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo.stored.call_facts import Facts
-from ipyhlo.targets.target import Target
+from ipyhlo.targets.target import Device, Target
 from ipyhlo.worker import client
 from ipyhlo.worker.process import Stopped
 
@@ -78,6 +78,7 @@ class Program:
     modules: tuple[str, ...] = ()  # what module= can pick in its file or folder
     module: str = ""  # which of those it is
     xla_flags: Mapping[str, str] = field(default_factory=dict)  # of the compile that it comes from, where known
+    recorded_device: Device | None = None  # that a file beside it describes
     is_from_hlo: bool = False  # so it may call what only another backend has
     chooser: Callable[[Options], Program] | None = None  # of the programs in its source
     own_options: Mapping[str, Any] = field(default_factory=dict)  # that its file asks for, as a reproducer does

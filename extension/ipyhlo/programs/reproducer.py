@@ -49,7 +49,7 @@ def folder() -> Path:
 
 def without_paths(message: str) -> str:
     """The message without paths, and without a traceback's frames, which quote their lines."""
-    message = re.sub(r'^(Traceback \(most.*| +File ".*(\n {4}.*)*)\n', "", message, flags=re.MULTILINE)
+    message = re.sub(r'^(Traceback \(most.*| +File ".*(\n {4}.*)*)\n?', "", message, flags=re.MULTILINE)
     return PATH_IN_PROSE.sub("(a path)", message)
 
 

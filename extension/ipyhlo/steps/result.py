@@ -75,6 +75,7 @@ class StageResult:
     names: frozenset[str] = frozenset()  # of the passes and pipelines that were met
     cost: Cost = field(default_factory=Cost)  # without the totals
     buffers: Blob | None = None  # XLA's buffer assignment, as it dumps it
+    is_partial: bool = False  # a draft, to which the compiler is still adding steps
 
     @cached_property
     def steps(self) -> tuple[Node, ...]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo import attributes, hlo_types, metadata
 from ipyhlo.ir.model import Listing, Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import Site
 from ipyhlo.ir.strings import QUOTED
 
 Path = tuple[int, ...]  # into nested tuples
@@ -17,6 +18,7 @@ Held = tuple[int, Path]  # an op's result, or a member of it
 CONTROL = frozenset({"while", "call", "conditional", "async-start"})  # their callees are scheduled op by op
 _STARTS = ("call-start", "fusion-start")  # a call or a fusion that runs beside other ops, until its "-done"
 _OP_NAME = re.compile(rf"op_name=({QUOTED})")
+_readings: weakref.WeakKeyDictionary[Listing, scopes.Reading] = weakref.WeakKeyDictionary()
 
 
 class Flow:
@@ -68,9 +70,15 @@ class Flow:
     def source(self, at: int) -> Source | None:
         return self.listing.own_sources[at]
 
-    def scope(self, at: int) -> Scope:
-        """A parameter is in no scope, since its name is that of its argument."""
-        return () if self.ops[at].name == "parameter" else scopes.of(self.op_name(at))
+    def site(self, at: int) -> Site:
+        """By its own metadata. A parameter is in no scope, since its name is that of its argument."""
+        return self.reading.site("" if self.ops[at].name == "parameter" else self.op_name(at), self.source(at))
+
+    @cached_property
+    def reading(self) -> scopes.Reading:
+        if self.listing not in _readings:
+            _readings[self.listing] = scopes.Reading.of(self.listing.lines)
+        return _readings[self.listing]
 
     @cached_property
     def callers(self) -> dict[int, list[int]]:

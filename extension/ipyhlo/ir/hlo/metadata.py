@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -21,11 +22,19 @@ def of(listing: Listing) -> list[Source | None]:
     found = _as_recorded(listing)
     of_libraries = {id(each) for each in {id(each): each for each in found}.values() if each and is_library(each.file)}
     around: dict[int, Source | None] = {}
+    made: dict[tuple[int, int], Source] = {}
+
+    def replaced(outer: Source, own: Source | None) -> Source:
+        key = id(outer), id(own)
+        if key not in made:
+            made[key] = dataclasses.replace(outer, library=tuple(filter(None, [own, *outer.library])))
+        return made[key]
+
     for at in reversed(range(len(found))) if of_libraries else ():  # a computation is printed before its callers
         op = listing.ops[at]
         outer = around.get(op.parent)
         if outer and id(found[at]) in of_libraries:
-            found[at] = outer
+            found[at] = replaced(outer, found[at])
         is_users = op.name in _CONTROL and found[at] and id(found[at]) not in of_libraries
         for callee in op.callees:
             around.setdefault(callee, found[at] if is_users else outer)
@@ -73,7 +82,8 @@ def _stack(tables: dict[str, dict[int, str]], frame: int) -> Iterator[Source]:
         at = _fields(tables["FileLocations"].get(ids.get("file_location_id", 0), ""))
         file = unescaped(tables["FileNames"].get(at.get("file_name_id", 0), '""'))
         line, column, end_line, end = (at.get(name, 0) for name in ("line", "column", "end_line", "end_column"))
-        yield Source(file, line, column, end_line, end)
+        function = unescaped(tables["FunctionNames"].get(at.get("function_name_id", 0), '""'))
+        yield Source(file, line, column, end_line, end, function=function)
         frame = min(ids.get("parent_frame_id", 0) - 1, frame - 1)  # XLA prints a parent's id plus one
 
 

@@ -50,7 +50,7 @@ class HloAsItIs(Program):
         return self.name
 
     def target(self, options: Options) -> Target:
-        return targets.recorded(forms.platform(self._final.abridged))
+        return targets.recorded(forms.platform(self._final.abridged), self.recorded_device)
 
     def given_steps(self) -> StageResult:
         return StageResult(final=self._final)

@@ -20,7 +20,7 @@ from ipyhlo.programs.tracing import callee, flat, jitted, wrapped
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, leaves_of
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.tracing.traced import TracedProgram, with_module_paths
 from ipyhlo.programs.values import is_array
 
 
@@ -60,7 +60,7 @@ def _trace_plain(name: str, call: Call) -> TracedProgram:
             return program
         state = State({name: call.function})
     with state.guarded():
-        traced = _trace_as_jit_would(call)
+        traced = with_module_paths(lambda: _trace_as_jit_would(call))
     tree = jax.tree.structure((call.args, call.kwargs))
 
     def trace_with(others: list[Any]) -> Any:

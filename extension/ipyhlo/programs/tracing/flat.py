@@ -16,7 +16,7 @@ from ipyhlo.frameworks import table as frameworks
 from ipyhlo.programs.state.guard import State, barred_if_at_risk
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened, leaves_of
-from ipyhlo.programs.tracing.traced import Outcome, TracedProgram
+from ipyhlo.programs.tracing.traced import Outcome, TracedProgram, with_module_paths
 from ipyhlo.programs.values import is_array
 
 
@@ -69,7 +69,7 @@ def _trace(
         return jax.jit(afresh).trace(*others)
 
     with state.guarded():
-        traced = trace_with(arrays)
+        traced = with_module_paths(lambda: trace_with(arrays))
     for adapter, _ in in_reach:
         adapter.after_tracing()
     return TracedProgram(name, traced, arrays, signature.names, signature, state, Retracer(arrays, trace_with, roots))

@@ -11,13 +11,13 @@ from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.retracer import Retracer
 from ipyhlo.programs.tracing.signature import Signature
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.tracing.traced import TracedProgram, with_module_paths
 
 
 def trace(name: str, call: Call) -> TracedProgram:
     state = State({name: call.function} | {argument.name: argument.value for argument in call.arguments()})
     with state.guarded():
-        traced = call.function.trace(*call.args, **call.kwargs)
+        traced = with_module_paths(lambda: call.function.trace(*call.args, **call.kwargs))
     signature, retracer = taken_apart(call)
     return TracedProgram(name, traced, retracer.arrays, signature=signature, state=state, retracer=retracer)
 

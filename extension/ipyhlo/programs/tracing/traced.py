@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ import numpy as np
 
 from ipyhlo import targets
 from ipyhlo.errors import CompileError
+from ipyhlo.frameworks import module_paths
 from ipyhlo.ir.model import Source, innermost_user_frame
 from ipyhlo.jax_private import absent, config, inlining, jaxprs, staging
 from ipyhlo.options.table import Options
@@ -69,7 +70,9 @@ class TracedProgram(Program):
         ]
         if sum(parameter.bytes for parameter in parameters if parameter.donated) <= _MOST_SAVED_BYTES:
             parameters = list(map(_safe_from_donation, parameters))
-        super().__init__(name, tuple(parameters), outputs_of(traced), has=~NOTHING, kind="a traced call")
+        super().__init__(
+            name, tuple(parameters), _named(outputs_of(traced), traced.out_info), has=~NOTHING, kind="a traced call"
+        )
         self.calling_lines = frozenset(
             (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe())
         )
@@ -168,7 +171,7 @@ class TracedProgram(Program):
         refusal = f"{first} has another type here, for which the code must be traced again"
         by_position = {at: retyped[value] for at, value in enumerate(self.parameters) if value in retyped}
         try:
-            is_unchanged = self._is_same_as(retracer.trace({}))
+            is_unchanged = _is_same(self.traced, retracer.trace({}))
             traced = retracer.trace(by_position)
         except Exception as error:
             raise CompileError(f"{refusal}, and that fails. Cast it. {type(error).__name__}: {error}") from None
@@ -181,14 +184,10 @@ class TracedProgram(Program):
         if not jaxprs.has_inlined_calls(self._traced.jaxpr):
             return self.traced.jaxpr
         with config.restored(self.config), contextlib.suppress(Exception):  # the user's code may raise anything
-            if self._retracer and self._is_same_as(self._retracer.trace({})):
+            if self._retracer and _is_same(self.traced, self._retracer.trace({})):
                 with inlining.keeping_calls():
                     return self._retracer.trace({}).jaxpr
         return None
-
-    def _is_same_as(self, traced: Any) -> bool:
-        ours, theirs = (jaxprs.captured_arrays(each.jaxpr) for each in (self.traced, traced))
-        return str(self._traced.jaxpr) == str(traced.jaxpr) and all(map(have_same_bytes, ours, theirs))
 
     def _promotes(self, dtype: Any) -> bool:
         """Weakness matters only where a value may meet another type of its own kind."""
@@ -208,3 +207,22 @@ def _safe_from_donation(parameter: Value) -> Value:
     if not is_at_risk or array.is_deleted() or not array.is_fully_addressable:
         return parameter
     return dataclasses.replace(parameter, array=np.array(numbers_of(array)))
+
+
+def with_module_paths(trace: Callable[[], Any]) -> Any:
+    """The jax.stages.Traced that `trace` gives, with each module's path in the names of its ops."""
+    return module_paths.traced(trace, _is_same)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    ours, theirs = (jaxprs.captured_arrays(each.jaxpr) for each in (a, b))
+    return str(a.jaxpr) == str(b.jaxpr) and all(map(have_same_bytes, ours, theirs))
+
+
+def _named(outputs: tuple[Value, ...], result: Any) -> tuple[Value, ...]:
+    """What the call writes to a variable is that variable's new value."""
+    if not isinstance(result, Outcome):
+        return outputs
+    names = [f"result{jax.tree_util.keystr(path)}" for path, _ in jax.tree.leaves_with_path(result.returned)]
+    names += [f"new {name}" for name in sorted(result.written) for _ in jax.tree.leaves(result.written[name])]
+    return tuple(dataclasses.replace(value, name=name) for value, name in zip(outputs, names))

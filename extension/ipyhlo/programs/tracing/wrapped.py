@@ -1,8 +1,8 @@
 """Trace a call that a framework makes to jax.jit on the user's behalf, as nnx.jit does.
 
 The framework turns its arguments into those of an inner jitted function, and that function's outputs into a result and
-updates of the model. We make the real call with a stand-in for the inner function. To trace, the stand-in stops the
-call. To execute, it has the worker run the program, and the framework finishes the call on a copy of the model.
+updates of the model. We make the real call with a stand-in for the inner function. To trace, it returns no
+values. To execute, it has the worker run the program, and the framework finishes the call on a copy of the model.
 """
 
 from __future__ import annotations
@@ -25,12 +25,19 @@ from ipyhlo.programs.state.guard import State
 from ipyhlo.programs.tracing import jitted
 from ipyhlo.programs.tracing.callee import Call
 from ipyhlo.programs.tracing.signature import Argument, Signature, flattened
-from ipyhlo.programs.tracing.traced import TracedProgram
+from ipyhlo.programs.tracing.traced import TracedProgram, with_module_paths
 from ipyhlo.programs.values import is_array
 
 
 class _Reached(BaseException):
     """Not an Exception, so that no library takes it for an error of its own."""
+
+
+class _Output:
+    """It stands for an output, so that we see where the framework puts that."""
+
+    def block_until_ready(self) -> _Output:
+        return self
 
 
 @contextlib.contextmanager
@@ -49,23 +56,41 @@ def trace(name: str, call: Call, adapter: Adapter) -> TracedProgram:
     copy, abstract = _with_placeholders(_cloned(call)) if adapter.traces_only_arrays else (_cloned(call), {})
     found: list[Any] = []
 
-    def stand_in(given: Inner) -> None:
+    def stand_in(given: Inner) -> Any:
         inner = _mapped(_as_call(given), lambda leaf: abstract.get(id(leaf), leaf)) if abstract else _as_call(given)
-        found.extend((inner, given.named, inner.function.trace(*inner.args, **inner.kwargs)))
-        raise _Reached
+        traced = with_module_paths(lambda: inner.function.trace(*inner.args, **inner.kwargs))
+        outputs = jax.tree.map(lambda _: _Output(), traced.out_info)
+        found.extend((given, *jitted.taken_apart(inner), traced, outputs))
+        if (parts := adapter.parts_of(outputs, given)) is not None:
+            raise _Reached(parts)
+        return outputs
 
     state = State({name: call.function} | {argument.name: argument.value for argument in copy.arguments()})
-    with state.guarded(), contextlib.suppress(_Reached), _intercepted(adapter, call.function, stand_in):
-        copy.function(*copy.args, **copy.kwargs)
+    with state.guarded(), _intercepted(adapter, call.function, stand_in):
+        parts = _finished(copy, lambda: bool(found))
     if not found:
         raise CompileError(f"{name} returned without calling jax.jit, so it compiles nothing to show.")
-    inner, named, traced = found
-    signature, retracer = jitted.taken_apart(inner)
-    names = _names(retracer.arrays, signature.names, [*call.arguments(), *itertools.starmap(Argument, named)])
+    given, signature, retracer, traced, outputs = found
+    names = _names(retracer.arrays, signature.names, [*call.arguments(), *itertools.starmap(Argument, given.named)])
     program = _WrappedProgram(name, traced, retracer.arrays, names, state=state, retracer=retracer)
     program.outer, program.inner, program.adapter = _cloned(call), signature, adapter
     program.notes += adapter.notes(call.function)
+    theirs = _names(jax.tree.leaves(outputs), ["the framework's own output"] * len(program.outputs), parts)
+    program.outputs = tuple(dataclasses.replace(value, name=name) for value, name in zip(program.outputs, theirs))
     return program
+
+
+def _finished(call: Call, was_traced: Callable[[], bool]) -> list[Argument]:
+    """Make the call, and return all that may hold the program's outputs afterwards."""
+    try:
+        result = call.function(*call.args, **call.kwargs)
+    except _Reached as reached:
+        return list(itertools.starmap(Argument, reached.args[0]))
+    except Exception:
+        if not was_traced():
+            raise
+        result = None  # the framework, or a hook of the user's, wanted to compute with an output
+    return [Argument("result", result), *(Argument(f"new {each.name}", each.value) for each in call.arguments())]
 
 
 def _cloned(call: Call) -> Call:
