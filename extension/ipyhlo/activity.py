@@ -200,8 +200,8 @@ class Tasks:
     def has_draft(self, key: Hashable) -> bool:
         return key in self._tasks and self._tasks[key].draft is not None
 
-    def result(self, key: Hashable, work: Callable[[], T], or_draft: bool = False) -> T:
-        """Wait for the result. With `or_draft`, the latest draft will do while the task is under way."""
+    def result(self, key: Hashable, work: Callable[[], T], accepts: Callable[[T], bool] = lambda _: False) -> T:
+        """Wait for the result, or while the task is under way, for a draft that `accepts` takes."""
         news: queue.SimpleQueue[str] = queue.SimpleQueue()
         with self._lock:
             task = self._tasks.get(key)
@@ -212,7 +212,7 @@ class Tasks:
                 task.waiting[news] = watcher()
                 news.put("" if task.outcome else task.latest)
         try:
-            while not (news.empty() and (task.outcome or (or_draft and task.draft is not None))):
+            while not (news.empty() and (task.outcome or (task.draft is not None and accepts(task.draft)))):
                 with contextlib.suppress(queue.Empty):
                     if message := news.get(timeout=POLL_SECONDS):
                         report(message)

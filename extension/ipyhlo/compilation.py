@@ -128,9 +128,16 @@ class Compilation:
 
     def stage(self, stage: Stage, or_draft: bool = False) -> StageResult:
         """A draft has all its steps. Until `computed` has the stage, code generation may still fail."""
-        result = self._tasks.result(stage, functools.partial(self._run, stage), or_draft)
+        return self._awaited(stage, lambda draft: or_draft and not draft.is_partial)
+
+    def so_far(self, stage: Stage, known: int = 0) -> StageResult:
+        """The stage as soon as it has more steps than are `known`, or all of them."""
+        return self._awaited(stage, lambda draft: not draft.is_partial or len(draft.nodes) > known)
+
+    def _awaited(self, stage: Stage, accepts: Callable[[StageResult], bool]) -> StageResult:
+        result = self._tasks.result(stage, functools.partial(self._run, stage), accepts)
         self._say_once()
-        is_draft = or_draft and result is not self.computed(stage)
+        is_draft = result is not self.computed(stage)
         return result.in_edition(self.program.edition) if is_draft and self.program.edition else result
 
     def final(self, stage: Stage) -> Snapshot:

@@ -26,14 +26,15 @@ from ipyhlo.xla import jobs, pacer, skipped
 from ipyhlo.xla.log import PassLog
 
 Offer = Callable[[StageResult], None]
-_LARGE_BYTES = 100_000  # of HLO; with less, generating code is too quick to be worth showing a draft
+_LARGE_BYTES = 100_000  # of HLO; with less, the compile is too quick to be worth showing a draft
+_SECONDS_BETWEEN_DRAFTS = 0.5
 _LOST_DUMP = re.compile(r"Could not (?:write XLA debug data|create directory|open file for dumping).*?([^:;]*)$")
 
 
 def run(job: Job, limits: Limits, usual: Sequence[Node] = (), offer: Offer = lambda _: None) -> StageResult:
     """Compile a job, or find its steps in the cache.
 
-    For a large program on CPU, `offer` gets the steps while XLA is still generating code, which may yet fail.
+    For a large program, `offer` gets the steps as they come, and on CPU all of them while XLA generates code.
     `usual` are a tiny program's passes, with none switched off.
     """
     key = (XLA, job, limits.isolate, bool(usual))
@@ -86,9 +87,10 @@ def _compile(
     """With `every`, XLA dumps after each pass that succeeds, so one that has no dump has returned an error."""
     is_paced = quick and not alone and pacer.is_worthwhile(job, limits)
     beside: pacer.Pacer | None = None
+    offered_at = 0.0
 
     def on_log(line: str) -> None:
-        nonlocal beside
+        nonlocal beside, offered_at
         if (lost := _LOST_DUMP.search(line)) and "name too long" not in line:
             raise scratch.DiskError(lost[1].strip())
         had_ended = log.optimized is not None
@@ -97,7 +99,12 @@ def _compile(
             steps.current.op_counts  # noqa: B018 - the pass list needs these, and this thread is idle while XLA works
         if log.optimized and not had_ended and log.optimized.blob.size >= _LARGE_BYTES:
             offer(steps.finish(log.optimized))
-        if is_paced and not beside:  # now, so that this compile has the warm worker
+        elif (
+            not log.is_complete and _is_worth_a_draft(steps) and time.monotonic() > offered_at + _SECONDS_BETWEEN_DRAFTS
+        ):
+            offered_at = time.monotonic()
+            offer(dataclasses.replace(steps.result, is_partial=True))
+        if is_paced and not beside and steps.current is not steps.initial:  # until now, the first steps had both cores
             beside = pacer.Pacer(job, limits)
         if beside and beside.compiled and log.optimized:
             raise pacer.Overtaken
@@ -140,6 +147,10 @@ def _compile(
             return _compile(job, limits, offer, quick=False, every=may_be_a_pass)
     message = str(stopped) + (job.plugins.advice(str(stopped)) if limits.isolate else "")
     return _failed(result, running, message, stopped.timed_out)
+
+
+def _is_worth_a_draft(steps: StepBuilder) -> bool:
+    return bool(steps.initial and steps.initial.blob.size >= _LARGE_BYTES and steps.current is not steps.initial)
 
 
 def _failed(result: StageResult, culprit: PassId | None, message: str, timed_out: bool) -> StageResult:

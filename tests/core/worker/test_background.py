@@ -155,13 +155,13 @@ def test_a_task_may_offer_any_number_of_drafts_and_a_waiter_gets_the_latest():
         return "final"
 
     batches.put([[]])  # an empty draft is a draft too
-    assert tasks.result("key", work, or_draft=True) == []
+    assert tasks.result("key", work, accepts=lambda _: True) == []
     _, patient = started(lambda: tasks.result("key", work))
     for drafts in ([["cse"]], [["cse"] * count for count in range(2, 100)]):
         batches.put(drafts)
         batches.join()
-        assert tasks.result("key", work, or_draft=True) == drafts[-1]
+        assert tasks.result("key", work, accepts=lambda _: True) == drafts[-1]
     assert tasks.finished("key") is None
     batches.put([])
     assert patient() == "final"
-    assert tasks.result("key", work, or_draft=True) == "final"
+    assert tasks.result("key", work, accepts=lambda _: True) == "final"

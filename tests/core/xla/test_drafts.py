@@ -10,11 +10,13 @@ import pytest
 
 import gpt2
 import ipyhlo
+from asking import Reader
 from ipyhlo import activity
 from ipyhlo.errors import Cancelled
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.worker import client
 from ipyhlo.xla import pacer
+from ipyhlo_widgets import protocol
 from programs import names
 
 
@@ -25,7 +27,7 @@ def gate(monkeypatch):
 
     def offer_and_wait(draft):
         offer(draft)
-        while not opened.wait(0.01):
+        while not draft.is_partial and not opened.wait(0.01):
             activity.check()
 
     monkeypatch.setattr(activity, "offer", offer_and_wait)
@@ -52,6 +54,25 @@ def test_the_early_steps_are_the_final_ones_and_take_no_second_compile(gate):
     assert run.steps() == early and early[-1].after == run.text()
     assert client.XLA.calls == calls + 1
     assert run.text() == jax.jit(step).lower(*arguments).compile().as_text()
+
+
+def test_the_first_pass_opens_before_the_others_have_run_and_keeps_its_place(monkeypatch):
+    opened, offer = threading.Event(), activity.offer
+    monkeypatch.setattr(activity, "offer", lambda draft: (offer(draft), opened.wait(120)))
+    step, arguments = gpt2.train_step(4, length=23)
+    reader = Reader(ipyhlo.code_xla(step)(*arguments))
+    try:
+        first = reader.ask(protocol.GetView("hlo", {}, [], since=0))
+        [changed] = [row for row in first.rows if row.changed and row.before != row.after][:1]
+        diff = reader.ask(protocol.GetDiff(changed.before, changed.after))
+    finally:
+        opened.set()
+    whole = reader.view("hlo")
+    assert first.steps_so_far < 20
+    assert whole.steps_so_far is None
+    assert [row.key for row in whole.rows[: len(first.rows)]] == [row.key for row in first.rows]
+    [same] = [row for row in whole.rows if row.key == changed.key]
+    assert reader.ask(protocol.GetDiff(same.before, same.after)) == diff
 
 
 def test_a_failure_in_code_generation_is_still_reported(gate):
@@ -95,7 +116,13 @@ def paced(monkeypatch):
     seen = []
     monkeypatch.setattr(pacer, "_LEAST_BYTES", 0)
     monkeypatch.setattr(pacer.Pacer, "_end", lambda self, outcome: (end(self, outcome), outcomes.put(self.compiled)))
-    monkeypatch.setattr(activity, "offer", lambda draft: (offer(draft), seen.append(outcomes.get(timeout=300))))
+
+    def offer_and_wait(draft):
+        offer(draft)
+        if not draft.is_partial:
+            seen.append(outcomes.get(timeout=300))
+
+    monkeypatch.setattr(activity, "offer", offer_and_wait)
     return seen
 
 
