@@ -1,4 +1,5 @@
 # The public names. Each is imported when it is first used.
+from .analysis.attribution.tree import Tree as Tree
 from .analysis.blame.blame import Blame as Blame
 from .analysis.blame.rewritten import Rewrite as Rewrite
 from .analysis.communication.collectives import Collective as Collective

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec
+
+P = ParamSpec("P")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -15,6 +17,6 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
 
 
-def printable(method: Callable[[Any], str]) -> Callable[[Any], str]:
+def printable(function: Callable[P, str]) -> Callable[P, str]:
     """For a summary, a repr or a str that may hold a name."""
-    return functools.wraps(method)(lambda self: harmless(method(self)))
+    return functools.wraps(function)(lambda *args, **kwargs: harmless(function(*args, **kwargs)))

@@ -70,7 +70,7 @@ def _magic(shell: Any, entry: Entry) -> Callable[..., Run | Compiles | None]:
         with _ours_as_usage_errors():
             parsed = line.parse(text, expects_rest=cell is None)
             run = _open(shell, parsed, cell) if entry.takes_ir else _trace(shell, entry, parsed, text, cell)
-            _present(shell, run, parsed)
+            _present(shell, run, parsed, f" {parsed.rest}" if cell is None else f"\n{cell.rstrip()}")
         return run if _is_assigned() else None
 
     magic = _showing_user_frames(shell, work)
@@ -99,7 +99,7 @@ def _is_assigned() -> bool:
     return next((name for name in following if name != "EXTENDED_ARG"), "").startswith("STORE_")
 
 
-def _present(shell: Any, run: Run | Compiles, parsed: line.Line) -> None:
+def _present(shell: Any, run: Run | Compiles, parsed: line.Line, code: str) -> None:
     from ipyhlo.run import Run, compilation_of
 
     if parsed.output:
@@ -114,7 +114,7 @@ def _present(shell: Any, run: Run | Compiles, parsed: line.Line) -> None:
     if parsed.quiet:
         compilation.open()
     else:
-        display.front_end().show(compilation, output=parsed.output or "", at=parsed.at)
+        display.front_end().show(compilation, output=parsed.output or "", at=parsed.at, code=code)
 
 
 def _say_once_if_enzyme_is_missing(options: Options) -> None:

@@ -19,6 +19,17 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.0f} {unit}" if seconds * scale >= 100 else f"{seconds * scale:.3g} {unit}"
 
 
+def about(seconds: float) -> str:
+    return f"≈{duration(seconds)}"
+
+
+def rounded(number: float) -> str:
+    for scale, unit in ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if number >= 0.9995 * scale:
+            return f"{number / scale:.3g} {unit}"
+    return f"{number:,.0f}"
+
+
 def share(part: float, whole: float) -> str:
     ratio = part / whole if whole else 0
     return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
@@ -46,7 +57,11 @@ def line(source: Source) -> str:
 
 
 def excerpt(source: Source) -> str:
-    return source.text if len(source.text) <= 100 else f"{source.text[:99]}…"
+    return clipped(source.text, 100)
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def quoted(source: Source) -> str:

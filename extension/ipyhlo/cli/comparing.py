@@ -8,7 +8,7 @@ from typing import Any
 from more_itertools import map_reduce
 
 from ipyhlo import activity, api
-from ipyhlo.analysis import units
+from ipyhlo.analysis import overview, units
 from ipyhlo.capturing.compiles import Compile, Compiles, opened
 from ipyhlo.cli import records
 from ipyhlo.cli.showing import run_or_capture
@@ -37,6 +37,7 @@ def _of_runs(a: Run, b: Run) -> Outcome:
     failures = [records.failure(compilation_of(run).stage(HLO).failure) for run in (a, b)]
     data = records.of(comparison, "summary", "stage", "signatures", "is_known")
     data |= {"differs": differs, "failures": failures}
+    data["figures"] = [overview.figures(compilation_of(run)) for run in (a, b)]
     return Outcome(repr(comparison), data, 1 if differs or any(failures) or not comparison.is_known else 0)
 
 

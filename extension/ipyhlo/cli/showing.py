@@ -1,11 +1,14 @@
-"""`ipyhlo show`, which gives a program's passes, findings and memory, as text or JSON."""
+"""`ipyhlo show`, which gives a program's figures, findings and passes, as text or JSON."""
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
 from ipyhlo import api, display, files
+from ipyhlo.analysis import overview
+from ipyhlo.analysis.time import profile
 from ipyhlo.capturing.compiles import Compiles, namesakes, opened
 from ipyhlo.cli import records
 from ipyhlo.cli.terminal import Outcome
@@ -57,9 +60,11 @@ def _of_a_run(run: Run, output: Path | None) -> Outcome:
     data: dict[str, Any] = {"title": compilation.program.title, "versions": compilation.versions, "passes": passes}
     data["is_stored"] = compilation.is_stored
     data |= records.of(run, "notes", "modules", "failure")
-    data["findings"] = data["memory"] = None
-    told = [display.front_end().of_all_passes(compilation)]
+    data["findings"] = data["memory"] = data["figures"] = None
+    told = [compilation.program.title]
     if result.final:
+        data["figures"] = overview.figures(compilation)
+        told.append(overview.table(compilation).as_text())
         findings = run.findings
         data["findings"] = [records.of(each, "kind", "message", "source", "remedy", "gain") for each in findings]
         data["unchecked"] = findings.unchecked
@@ -73,6 +78,11 @@ def _of_a_run(run: Run, output: Path | None) -> Outcome:
             data["memory"] = records.of(memory, "peak_bytes", "capacity_bytes", "limit_bytes", "fits", "summary")
             data["memory"]["buffers"] = buffers
             told.append(f"Memory: {memory!r}")
+        with contextlib.suppress(CompileError):  # the card is unknown, as the figures say
+            told.append(f"Time: {profile.without_running(compilation)!r}")
+        if sent := run.collectives:
+            told.append(f"Collectives: {sent!r}")
+    told.append(display.front_end().of_all_passes(compilation))
     if output:
         data["output"] = str(run.save(output))
         told.append(f"Wrote {output}")

@@ -18,7 +18,7 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.passmanager import PassManager
 
-from ipyhlo.errors import CompileError, user_frames
+from ipyhlo.errors import PACKAGE_FOLDER, CompileError
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import inliner, pipeline, sizes
 from ipyhlo.mlir.enzyme import communication, enzyme_only, enzyme_opt
@@ -122,8 +122,13 @@ def _run_python(step: Pass, module: Any) -> Any:
         with contextlib.redirect_stdout(printed if is_worker() else sys.stdout):
             returned = pickle.loads(code)(module)
     except (Exception, SystemExit) as error:
-        error.__traceback__ = user_frames(error.__traceback__)
-        raise CompileError("".join(traceback.format_exception(error))) from None
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not frame.filename.startswith(PACKAGE_FOLDER)
+        ]
+        said = [*traceback.format_exception_only(error), *traceback.format_list(frames)]
+        raise CompileError("".join(said).rstrip()) from None
     finally:
         for line in printed.getvalue().splitlines()[:1_000]:
             os.write(2, f"\n{PRINTED}{line}\n".encode())

@@ -1,7 +1,8 @@
-"""A figure is an amount of bytes or seconds on one op, with its stack and scope. A breakdown sums them by line."""
+"""A figure is an amount of bytes or seconds on one op, with its site. A breakdown sums them by line."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from more_itertools import map_reduce
 from ipyhlo.analysis import units
 from ipyhlo.analysis.answer import Table
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import OPTIMIZER, Site
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class Figure:
 
     amount: float
     instruction: str
-    source: Source | None
-    scope: Scope
+    site: Site
     what: str  # the figures of one line that have the same words here are told as one
     group: str = ""  # a line has a row for each
     name: str = ""  # of an argument or an output
@@ -30,7 +30,17 @@ class Figure:
 
     @property
     def stack(self) -> tuple[Source, ...]:
-        """The user's frames, outermost first."""
+        return self.site.source.stack[::-1] if self.site.source else ()
+
+
+class Placed:
+    """An item that has a `source`."""
+
+    source: Source | None
+
+    @property
+    def stack(self) -> tuple[Source, ...]:
+        """The frames of your code that lead to it, outermost first. The last is its `source`."""
         return self.source.stack[::-1] if self.source else ()
 
 
@@ -77,6 +87,17 @@ class Breakdown:
     total: float
     figures: tuple[Figure, ...]
     group_heading: str = ""
+    unclaimed: str = ""  # the name of what the total has beyond the figures
+    splits_modules: bool = False  # by their figures' groups
+
+    def of(self, figures: Iterable[Figure]) -> Breakdown:
+        return dataclasses.replace(self, figures=tuple(figures))
+
+    @property
+    def has_modules(self) -> bool:
+        """Whether a fair part of it is in some scope."""
+        scoped = (each for each in self.figures if each.site.scope not in ((), (OPTIMIZER,)))
+        return _amount(scoped) > self.total / 10
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -86,7 +107,7 @@ class Breakdown:
     @cached_property
     def lines(self) -> list[Row]:
         """One row for each line."""
-        return _summed((figure for figure in self.figures if figure.source), lambda _: "")
+        return _summed((figure for figure in self.figures if figure.site.source), lambda _: "")
 
     @cached_property
     def instructions(self) -> dict[str, float]:
@@ -114,6 +135,6 @@ def _amount(figures: Iterable[Figure]) -> float:
 
 def _summed(figures: Iterable[Figure], group: Callable[[Figure], str]) -> list[Row]:
     ordered = sorted(figures, key=lambda figure: -figure.amount)
-    together = map_reduce(ordered, lambda figure: (figure.source and figure.source.whole_line, group(figure)))
-    rows = [Row(same[0].source, group(same[0]), tuple(same)) for same in together.values()]
+    together = map_reduce(ordered, lambda figure: (figure.site.source and figure.site.source.whole_line, group(figure)))
+    rows = [Row(same[0].site.source, group(same[0]), tuple(same)) for same in together.values()]
     return sorted(rows, key=lambda row: -row.amount)

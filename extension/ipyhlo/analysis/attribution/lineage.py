@@ -1,16 +1,22 @@
-"""Lineage recovers the line of an op that has no metadata, by comparing the final HLO with XLA's input."""
+"""Lineage recovers the line and scope of an op that has no metadata, by comparing the final HLO with XLA's input."""
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
+from collections.abc import Iterator
 from functools import cached_property
 
+import more_itertools
 from more_itertools import map_reduce
 
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.compilation import Compilation
+from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo.cost_analysis import IDLE
-from ipyhlo.ir.hlo.dataflow import Flow, Path
+from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Site
 from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 
@@ -26,6 +32,81 @@ class Lineage:
 
     def __init__(self, compilation: Compilation, flow: Flow) -> None:
         self._flow, self._input = flow, compilation.stage(HLO).initial
+        self._calling_lines = compilation.program.calling_lines
+        self._trimmed: dict[int, tuple[Source, Source]] = {}
+
+    def site(self, at: int, source: Source | None, path: Path = ()) -> Site:
+        """The scope and phase of a value that has this line. Where XLA has dropped its name, its neighbours decide."""
+        flow = self._flow
+        made_by = origins.past_copies(flow, at, path)[0]
+        if flow.ops[made_by].name in ("parameter", "constant") or self.reordered_for(at):
+            named = self._nearest(at, path, upstream=False)
+        else:
+            kernel = origins.kernel_of(flow, made_by)
+            inside = reversed(flow.body(flow.ops[made_by].parent)) if kernel != made_by else ()
+            named = next(filter(self._is_named, (made_by, *inside, kernel)), None)
+        name = flow.op_name(named) if named is not None else self._lost_name(made_by, source)
+        return flow.reading.site(name, self.trimmed(source))
+
+    def trimmed(self, source: Source | None) -> Source | None:
+        """Without the callers that only asked for the trace."""
+        if source and id(source) not in self._trimmed:
+            callers = more_itertools.rstrip(source.callers, lambda each: each.whole_line in self._calling_lines)
+            self._trimmed[id(source)] = source, dataclasses.replace(source, callers=tuple(callers))
+        return source and self._trimmed[id(source)][1]
+
+    def _is_named(self, at: int) -> bool:
+        """XLA may give an op that it has remade the name of the loop around it, or of an argument."""
+        op, name = self._flow.ops[at], self._flow.op_name(at)
+        is_borrowed = name.endswith("/while") and op.name != "while"
+        return "/" in name and not is_borrowed and op.name not in IDLE and op.name not in origins.COPIES
+
+    def _nearest(self, at: int, path: Path, upstream: bool) -> int | None:
+        flow = self._flow
+
+        def onward(held: Held) -> Iterator[Held]:
+            if upstream:
+                return (flow.producer(*each) for each in flow.inputs(held[0]))
+            return ((reader, ()) for reader, _ in flow.readers(*held) if flow.ops[reader].name)
+
+        near = itertools.islice(breadth_first([(at, path)], onward), 1, _MOST_LOOKED_AT)
+        return next((op for op, _ in near if self._is_named(op) and flow.ops[op].name != "broadcast"), None)
+
+    def _lost_name(self, at: int, source: Source | None) -> str:
+        """That of the op on its line in XLA's input which is most like its neighbours, or else that of its reader."""
+        flow = self._flow
+        near = [self._nearest(at, (), upstream) for upstream in (False, True)]
+        names = [flow.op_name(each) for each in near if each is not None]
+        if not names:
+            loop = flow.loop_around(at)
+            return "" if loop is None else flow.op_name(loop)
+        around = [(scopes.of(name, names_roots=True), scopes.phase_of(name)) for name in names]
+        made = (flow.producer(*held)[0] for held in flow.inputs(at))
+        is_backward = any(scopes.phase_of(flow.op_name(each)) == "backward" for each in made)
+
+        def likeness(name: str) -> tuple[int, ...]:
+            scope, phase = scopes.of(name, names_roots=True), scopes.phase_of(name)
+            in_common = [scopes.shared(scope, theirs) for theirs, _ in around]
+            alike = (phase == theirs for _, theirs in around)
+            return phase == "backward" if is_backward else 0, sum(in_common), *alike, in_common[0]
+
+        start = names[0].partition("/")[0]
+        whole = (
+            [name for name in self._names_by_line.get(source.whole_line, ()) if name.startswith(start)]
+            if source
+            else []
+        )
+        return max(whole, key=likeness, default=names[0])
+
+    @cached_property
+    def _names_by_line(self) -> dict[tuple[str, int], list[str]]:
+        """One name for each scope and phase."""
+        found: dict[tuple[str, int], dict[object, str]] = {}
+        for at, op in enumerate(self._initial.ops) if self._input else ():
+            if op.name not in _TRIVIAL and (source := self._initial.source(at)):
+                name = self._initial.op_name(at)
+                found.setdefault(source.whole_line, {})[scopes.of(name, names_roots=True), scopes.phase_of(name)] = name
+        return {line: list(names.values()) for line, names in found.items()}
 
     def made_at(self, at: int, path: Path = ()) -> Source | None:
         flow = self._flow

@@ -27,12 +27,12 @@ def made_at(flow: Flow, at: int, path: Path = ()) -> Source | None:
         producer, _ = past_copies(flow, at, path)
         if flow.ops[producer].name in ("parameter", "constant"):
             return read_at(flow, at, path) or flow.source(at)
-        if source := flow.source(producer) or next(iter(flow.listing.sources(_kernel_of(flow, producer))), None):
+        if source := flow.source(producer) or next(iter(flow.listing.sources(kernel_of(flow, producer))), None):
             return source
     return next(iter(flow.listing.sources(at)), None)
 
 
-def _kernel_of(flow: Flow, at: int) -> int:
+def kernel_of(flow: Flow, at: int) -> int:
     """The fusion that it is in, or itself."""
     caller = flow.callers.get(flow.ops[at].parent, [at])[0]
     return caller if flow.ops[caller].name == "fusion" else at

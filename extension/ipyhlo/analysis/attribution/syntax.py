@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 
+from ipyhlo.analysis import units
 from ipyhlo.ir.model import Source
 from ipyhlo.ir.source_excerpts import parsed
 
@@ -42,3 +43,11 @@ def loops_around(source: Source) -> list[Source]:
         elif isinstance(node, (ast.For, ast.While, *_COMPREHENSIONS)):
             loops.append(Source(source.file, node.lineno, node.col_offset, edition=source.edition))
     return loops
+
+
+def name_of(source: Source) -> str:
+    """The variable that an expression is assigned to, or else its text, or else its line's place."""
+    *around, node = [None, *nodes_at(source)]
+    if around and isinstance(around[-1], ast.Assign) and around[-1].value is node:
+        node = around[-1].targets[0]
+    return units.clipped(ast.unparse(node), 48) if isinstance(node, ast.expr) else f"{source.label}:{source.line}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.answer import Answer, Fact, Table, Telling, telling_of
 from ipyhlo.analysis.blame import after_hlo, rewritten
 from ipyhlo.analysis.blame.pass_bisection import EXACTLY, TO_WITHIN_ROUNDING, Off, Switchboard, suspects_in
 from ipyhlo.analysis.blame.rewritten import Rewrite
@@ -24,6 +24,7 @@ from ipyhlo.delta_debugging import fewest
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.model import Source
 from ipyhlo.options.exclusions import Exclusion
+from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import Options
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
@@ -40,7 +41,6 @@ class Blame(Answer):
     The reference is the same call without jit, or for IR, a compile with the fewest passes.
 
     `distance`: from the reference's result to the compiled one.
-    `summary`: the answer in a few sentences.
     `source`, `primitive`: the line and the op at which the values first part.
     `passes`: switching off any one of these restores the reference's result.
     `together`: if no single pass does, a small set that does.
@@ -54,7 +54,7 @@ class Blame(Answer):
     """
 
     distance: Distance
-    summary: str = ""
+    _told: Telling
     passes: list[str] = field(default_factory=list)
     together: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -72,9 +72,9 @@ class Blame(Answer):
         """Whether any bit differs, with all NaNs equal. `distance.verdict` says if it is more than rounding."""
         return self.distance.verdict != "identical"
 
-    def _table(self) -> Table:
+    def _tables(self) -> list[Table]:
         rows = [["" if at else each.title, line] for each in self.rewrites for at, line in enumerate(each.lines)]
-        return Table(["Run", "Op"], rows)
+        return [Table(["Run", "Op"], rows)]
 
 
 def obstacle(compilation: Compilation) -> str:
@@ -98,24 +98,26 @@ def blame(compilation: Compilation, arguments: Sequence[Any] = ()) -> Blame:
     board.expected = eager.outputs() if eager else board.with_fewest_passes()
     distance = distances.distance(board.expected, ran.outputs, rounding)
     if distance.verdict != "identical":
-        found = _Inquiry(board, distance, reference, eager).blame()
-        return replace(found, summary=f"{found.summary} {remark}".rstrip())
-    same = f"Nothing differs: the compiled result equals that of {reference}, bit for bit. {remark}".rstrip()
+        return _Inquiry(board, distance, reference, eager, remark).blame()
+    same = f"Nothing differs: the compiled result equals that of {reference}, bit for bit."
     inner = eager.outputs_taken_apart() if eager else None
     if inner and (deeper := distances.distance(inner, ran.outputs, rounding)).verdict == "different":
-        found = _Inquiry(replace(board, expected=inner), deeper, "running those op by op", None).blame()
-        said = f"{same} But that call compiles your loops, branches and inner jits too. {found.summary}"
-        return replace(found, distance=distance, summary=said)
-    return Blame(distance, same)
+        found = _Inquiry(replace(board, expected=inner), deeper, "running those op by op", None, remark).blame()
+        told = telling_of(found).under(same)
+        inside = Fact("Inside", "But that call compiles your loops, branches and inner jits too.")
+        return replace(found, distance=distance, _told=replace(told, facts=(inside, *told.facts)))
+    return Blame(distance, Telling(same, (Fact("Note", remark),) if remark else ()))
 
 
 class _Inquiry:
-    def __init__(self, board: Switchboard, distance: Distance, reference: str, eager: Eager | None) -> None:
+    def __init__(
+        self, board: Switchboard, distance: Distance, reference: str, eager: Eager | None, remark: str
+    ) -> None:
         self._board, self._compilation, self._distance, self._eager = board, board.compilation, distance, eager
         how_far = "more than rounding" if distance.verdict == "different" else distance.verdict
-        self._sentences = [
-            f"The compiled result differs from that of {reference} by {how_far}: {distances.extent(distance)}."
-        ]
+        self._headline, self._remark = f"The compiled result differs from that of {reference} by {how_far}.", remark
+        extent = distances.extent(distance)
+        self._facts = [Fact("Extent", f"{extent[:1].upper()}{extent[1:]}.")]
         self._alone: list[Exclusion] = []
         self._together: list[Exclusion] = []
         self._in_both: list[Exclusion] = []  # these restore it only if the plain call goes without them too
@@ -133,7 +135,7 @@ class _Inquiry:
         if not setting and (_FUSION in self._alone + self._together or not off):
             setting = after_hlo.of_code_generation(board, [each for each in self._together if each != _FUSION])
         if setting or not off:
-            self._sentences.append(setting.sentence if setting else self._excuse)
+            self._facts.append(Fact("Cause", setting.sentence if setting else self._excuse))
 
         restoring = self._compilation.options.updated(setting.options) if setting and not off else None
         parting, rewrites = self._located(off, restoring, nodes)
@@ -141,16 +143,20 @@ class _Inquiry:
         if parting:
             doubt = ", though taking values out there changes the result" if parting.effect == "changed" else ""
             where = f"on {units.quoted(source)}" if source and self._in_both else first_difference.where(parting)
-            self._sentences.insert(1, f"The values first part {where}{doubt}.")
-        self._sentences += [*(each.sentence for each in rewrites), *self._takeovers]
+            self._facts.insert(1, Fact("Line", f"The values first part {where}{doubt}."))
+        self._facts += [Fact("Rewrite", each.sentence) for each in rewrites]
+        self._facts += [Fact("Runs", each) for each in self._takeovers]
         instruction = self._instruction(source) if _FUSION in self._alone + self._together else ""
+        method = ["Passes were switched off, alone and in sets, until the result was restored."]
         if skipped:
             names = ", ".join(each.name for each in skipped)
-            self._sentences.append(f"Skipped, because the compile or the run fails without them: {names}.")
+            method.append(f"Skipped, because the compile or the run fails without them: {names}.")
         options = setting.options if setting else {}
+        remedy = {"excluded_passes": [*board.without(off).options.excluded_passes]} if off else options
+        facts = (*self._facts, *([Fact("Note", self._remark)] if self._remark else []))
         return Blame(
             self._distance,
-            " ".join(self._sentences),
+            Telling(self._headline, facts, self._advice(remedy), tuple(method)),
             _names(self._alone),
             _names(self._together),
             list(map(self._compilation.step, nodes)),
@@ -161,12 +167,21 @@ class _Inquiry:
             rewrites,
             options,
             instruction,
-            {"excluded_passes": [*board.without(off).options.excluded_passes]} if off else options,
+            remedy,
         )
+
+    def _advice(self, remedy: dict[str, Any]) -> str:
+        spelt = " ".join(spelt_out({name: value for name, value in remedy.items() if value is not None}))
+        if self._distance.verdict != "different":
+            return "Nothing, unless you need the same bits" + (f", which {spelt} gives." if spelt else ".")
+        return f"Rewrite that line so that it does not depend on this, or compile with {spelt}." if spelt else ""
 
     @property
     def _named(self) -> list[Exclusion]:
         return self._alone + self._together + self._in_both
+
+    def _of_passes(self, sentence: str) -> None:
+        self._facts.append(Fact("Passes", sentence))
 
     def _find_passes(self, suspects: Off, skipped: Off, has_cause: bool) -> None:
         """Where bit for bit is out of reach, what is beyond rounding may still have a cause."""
@@ -178,14 +193,14 @@ class _Inquiry:
             self._alone = [each for each in usable if board.restores([each])]
             self._together = [] if self._alone or has_cause else board.small_set(usable, skipped)
             if self._alone:
-                self._sentences.append(f"Switching off {_listed(self._alone, 'or')} restores that result{how}.")
+                self._of_passes(f"Switching off {_listed(self._alone, 'or')} restores that result{how}.")
             elif self._together:
                 together = _listed(self._together, "and")
-                self._sentences.append(f"No single pass explains it. Switching off {together} together does{how}.")
+                self._of_passes(f"No single pass explains it. Switching off {together} together does{how}.")
             if self._named or has_cause:
                 return
         board.accepted = EXACTLY
-        self._sentences.append("No single pass explains it, nor any small set that was tried.")
+        self._of_passes("No single pass explains it, nor any small set that was tried.")
         if self._eager:
             self._find_in_both(self._eager, [each for each in usable if each.stage != HLO.name])
 
@@ -195,7 +210,7 @@ class _Inquiry:
                 board = replace(self._board, expected=eager.outputs(tuple(map(str, suspects))))
                 if board.restores([*of_mlir, *suspects]):
                     self._in_both = [*board.fewest(of_mlir, beside=suspects), *suspects]
-                    self._sentences.append(
+                    self._of_passes(
                         f"XLA rewrites the plain call's ops too, though, and with {_listed(self._in_both, 'and')} off "
                         "for both, the results agree."
                     )
@@ -207,7 +222,7 @@ class _Inquiry:
             return off
         enough = fewest(off, lambda part: self._board.verdict(part) in TO_WITHIN_ROUNDING)
         if len(enough) < len(off):
-            self._sentences.append(f"Without {_listed(enough, 'and')} alone, what is left is rounding.")
+            self._of_passes(f"Without {_listed(enough, 'and')} alone, what is left is rounding.")
         return enough
 
     def _nodes_of(self, suspect: Exclusion) -> list[Node]:
@@ -219,7 +234,9 @@ class _Inquiry:
         if self._in_both or not (found := self._board.runs(suspect, changing, beside)):
             node = rewritten.first_with_arithmetic(changing)
             if len(changing) > 1:
-                self._sentences.append(f"The first run of {suspect.name} to change arithmetic is {node.id.occurrence}.")
+                self._facts.append(
+                    Fact("Runs", f"The first run of {suspect.name} to change arithmetic is {node.id.occurrence}.")
+                )
         else:
             node, runs = found
             self._runs += runs if suspect in self._together or not self._runs else []
@@ -236,7 +253,7 @@ class _Inquiry:
         alone, together = self._board.patterns(outer, beside)
         if alone or together:
             which = _listed(alone, "or") if alone else f"{_listed(together, 'and')} together"
-            self._sentences.append(f"Within {outer.name}, it is enough to switch off {which}.")
+            self._of_passes(f"Within {outer.name}, it is enough to switch off {which}.")
         if suspect in self._alone:
             at = self._alone.index(suspect)
             self._alone[at:at] = alone
@@ -274,7 +291,7 @@ class _Inquiry:
             "FMA, which rounds once."
         )
         seen = f"The kernel {found[1]}, which computes that line, has one: {found[0]}." if found else ""
-        self._sentences += [said, seen or "The native stage shows whether it did."]
+        self._facts += [Fact("Cause", said), Fact("Kernel", seen or "The native stage shows whether it did.")]
         return found[0] if found else ""
 
     @property

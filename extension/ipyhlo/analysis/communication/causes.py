@@ -17,7 +17,7 @@ from more_itertools import map_reduce
 from ipyhlo.analysis import units
 from ipyhlo.analysis.attribution import origins
 from ipyhlo.analysis.communication.partitioning import Partitioning, argument_behind
-from ipyhlo.analysis.communication.resharding import Need, Needs
+from ipyhlo.analysis.communication.resharding import Need, Needs, need_at
 from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow, Held
@@ -38,7 +38,7 @@ def _mark(flow: Flow, at: int) -> _Mark:
 def asked_for(flow: Flow, at: int, axes: tuple[str, ...]) -> Need:
     primitive = flow.op_name(at).rpartition("/")[2].removesuffix("_invariant") or kind_of(flow.ops[at])
     over = f" over {units.listed(axes)}" if axes else ""
-    return Need(flow.source(at), f"The program asks for it: {primitive}{over}.", scope=flow.scope(at))
+    return need_at(flow, at, f"The program asks for it: {primitive}{over}.")
 
 
 @dataclass(eq=False)

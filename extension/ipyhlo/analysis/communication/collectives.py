@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.answer import Fact, Table, Telling
 from ipyhlo.analysis.attribution import origins, search
-from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.attribution.figures import Breakdown, Figure, Placed
+from ipyhlo.analysis.attribution.lineage import Lineage
+from ipyhlo.analysis.attribution.tree import Attributed
 from ipyhlo.analysis.communication import causes
 from ipyhlo.analysis.communication.causes import Causes
 from ipyhlo.analysis.communication.partitioning import Partitioning, argument_behind
-from ipyhlo.analysis.communication.resharding import Need
+from ipyhlo.analysis.communication.resharding import Need, need_at
 from ipyhlo.compilation import Compilation
-from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import attributes, hlo_types
 from ipyhlo.ir.hlo.collectives import KINDS, kind_of, result_type, sent_for_each_byte
 from ipyhlo.ir.hlo.dataflow import Flow, Held
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import Phase, Scope, Site
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.steps.node import Node
@@ -35,14 +38,14 @@ _ASKING = re.compile(
 
 
 @dataclass(frozen=True)
-class Transfer:
+class Transfer(Placed):
     """One array of a collective. XLA combines those of many lines into one op.
 
     `bytes`, `type`: the size and type of its result, on one device.
     `bytes_sent`: what one device sends for it.
     `source`, `reason`: the line that needs it, and why.
     `is_whole`: whether each device ends up with all of a sharded array.
-    `is_backward`: whether it belongs to the backward pass.
+    `phase`: "forward", "backward", "recomputed" or "other".
     `is_by_design`: whether the sharding is meant to work this way, as when FSDP gathers a weight for one use.
     `scope`: the modules and named scopes around the op that needs it, outermost first.
     """
@@ -52,14 +55,19 @@ class Transfer:
     source: Source | None
     reason: str
     is_whole: bool = field(default=False, repr=False)
-    is_backward: bool = field(default=False, repr=False)
+    phase: Phase = field(default="other", repr=False)
     is_by_design: bool = field(default=False, repr=False)
     bytes_sent: int = 0
     scope: Scope = field(default=(), repr=False)
 
+    @property
+    def is_backward(self) -> bool:
+        """Whether it belongs to the backward pass, or to what that recomputes."""
+        return self.phase in ("backward", "recomputed")
+
 
 @dataclass(frozen=True)
-class Collective:
+class Collective(Placed):
     """An op of the compiled program in which devices exchange data.
 
     `kind`: XLA's opcode, such as "all-reduce". A "send" stands for its recv too.
@@ -72,6 +80,7 @@ class Collective:
     `is_added`: whether the compiler added it, though perhaps in no step that is known.
     `instruction`: its name in the final HLO.
     `transfers`: each of its arrays, since XLA combines the collectives of many lines.
+    `scope`, `phase`: those of its largest array.
     """
 
     kind: str
@@ -86,6 +95,8 @@ class Collective:
     reason: str = ""
     transfers: tuple[Transfer, ...] = field(default=(), repr=False)
     is_added: bool = field(default=False, repr=False)
+    scope: Scope = field(default=(), repr=False)
+    phase: Phase = field(default="other", repr=False)
 
     @property
     def bytes_sent(self) -> int:
@@ -98,30 +109,55 @@ class Collective:
         return self.step.name if self.step else None
 
 
-class Collectives(Answer, list[Collective]):
-    """What `run.collectives` gives: a list of them, which prints as a summary and a table by line."""
+class Collectives(Attributed, list[Collective]):
+    """What `run.collectives` gives: a list of them, which prints as the bytes sent, by module or line."""
 
     @property
     def bytes_sent(self) -> int:
         """By one device in one call. A collective whose `count` is unknown counts once."""
         return sum(each.bytes_sent * _times(each) for each in self)
 
-    @property
-    @printable
-    def summary(self) -> str:
-        """The bytes that a device sends in one call, by kind of collective and mesh axis."""
+    @cached_property
+    def _told(self) -> Telling:
         if not self:
-            return "The compiled program has no collective: no device talks to another."
+            return Telling("The compiled program has no collective: no device talks to another.")
         amounts: Counter[str] = Counter()
         for each in self:
             amounts[_how(each)] += each.bytes_sent * _times(each)
         parts = units.listed((f"{units.size(amount)} by {how}" for how, amount in amounts.most_common()), 6)
         is_known = all(each.count is not None for each in self)
-        when = "In one call" if is_known else "With each branch, and each loop of unknown length, taken once"
-        return f"{when}, each device sends {units.size(self.bytes_sent)}: {parts}."
+        once = "" if is_known else "Each branch, and each loop of unknown length, is taken once."
+        headline = (
+            f"Each device sends {units.size(self.bytes_sent)}{' in one call' if is_known else ''}{self._where_most()}."
+        )
+        largest = self._breakdown.rows[0]
+        advice = (
+            f"To send less, change how the arrays on {units.line(largest.source)} are sharded."
+            if largest.source
+            else ""
+        )
+        facts = (Fact("Kinds", f"It sends {parts}."), *([Fact("Counted", once)] if once else []))
+        return Telling(headline, facts, advice, ("The bytes are those that one device sends on a ring.",))
 
-    def _table(self) -> Table:
-        return breakdown(self).table
+    def _tables(self) -> list[Table]:
+        """The table by line has the reasons."""
+        return [*(super()._tables() if self._modules is not None else ()), self._breakdown.table]
+
+    @cached_property
+    def _breakdown(self) -> Breakdown:
+        figures = tuple(
+            Figure(
+                transfer.bytes_sent * _times(each),
+                each.instruction,
+                Site(transfer.source, transfer.scope, transfer.phase),
+                f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
+                _how(each),
+                reason=transfer.reason,
+            )
+            for each in self
+            for transfer in each.transfers
+        )
+        return Breakdown("Sent in one call", units.size, self.bytes_sent, figures, "Collective")
 
 
 def _times(collective: Collective) -> int:
@@ -130,23 +166,6 @@ def _times(collective: Collective) -> int:
 
 def _how(collective: Collective) -> str:
     return f"{collective.kind} over {', '.join(collective.axes)}" if collective.axes else collective.kind
-
-
-def breakdown(found: list[Collective]) -> Breakdown:
-    figures = tuple(
-        Figure(
-            transfer.bytes_sent * _times(each),
-            each.instruction,
-            transfer.source,
-            transfer.scope,
-            f"{transfer.type}, {units.times(each.count)}{', backward' if transfer.is_backward else ''}",
-            _how(each),
-            reason=transfer.reason,
-        )
-        for each in found
-        for transfer in each.transfers
-    )
-    return Breakdown("Sent in one call", units.size, sum(figure.amount for figure in figures), figures, "Collective")
 
 
 def collectives(compilation: Compilation) -> Collectives:
@@ -158,7 +177,7 @@ def collectives(compilation: Compilation) -> Collectives:
 def _collectives(compilation: Compilation) -> list[Collective]:
     flow, partitioning = Flow(compilation.final(HLO).listing), Partitioning(compilation)
     indices, has_input = _distinct(flow), compilation.stage(HLO).initial is not None
-    makers = _makers(compilation, flow, indices)
+    makers, lineage = _makers(compilation, flow, indices), Lineage(compilation, flow)
     explained = Causes(partitioning).of(flow, indices) if partitioning.step else {}
     found = []
     for at in indices:
@@ -172,7 +191,7 @@ def _collectives(compilation: Compilation) -> list[Collective]:
         is_asked_for = not maker if has_input else bool(_ASKING.match(primitive))
         if maker and maker.id.stage == STABLEHLO.name:
             reason = f"{maker.name} wrote it, to do this line's op on shards."
-            needs = [Need(flow.source(at), reason, scope=flow.scope(at))] * len(types)
+            needs = [need_at(flow, at, reason)] * len(types)
         elif at in explained:
             needs = explained[at]
         elif is_asked_for:
@@ -180,7 +199,7 @@ def _collectives(compilation: Compilation) -> list[Collective]:
         else:
             needs = [_without_dumps(flow, at, held, has_input) for held in arrays]
         share = sent_for_each_byte(kind_of(op), groups)
-        transfers = tuple(_transfer(each, need, share) for each, need in zip(types, needs))
+        transfers = tuple(_transfer(each, need, share, lineage) for each, need in zip(types, needs))
         largest = max(transfers, key=lambda transfer: transfer.bytes)
         found.append(
             Collective(
@@ -196,6 +215,8 @@ def _collectives(compilation: Compilation) -> list[Collective]:
                 largest.reason + _combined(transfers),
                 transfers,
                 not is_asked_for and (has_input or bool(primitive)),
+                largest.scope,
+                largest.phase,
             )
         )
     return found
@@ -226,23 +247,24 @@ def _without_dumps(flow: Flow, at: int, operand: Held, has_input: bool) -> Need:
         return Need(None, reason, is_by_design=is_by_design)
     if len(causes.arrays_in(flow, at)) > 1:  # a combined op has the metadata of only one of them
         reason = "XLA added it for the array that this line makes. The text does not show why."
-        return Need(origins.made_at(flow, *operand), reason, is_by_design=is_by_design)
+        made = need_at(flow, origins.past_copies(flow, *operand)[0], reason, is_by_design)
+        return dataclasses.replace(made, source=origins.made_at(flow, *operand))
     if primitive := _primitive(flow, at):
         reason = f"XLA added it at the op {primitive}, which makes or reads the array. The text does not show why."
     else:
         reason = "The text does not show whether the program asks for it or XLA added it."
-    return Need(flow.source(at), reason, is_by_design=is_by_design, scope=flow.scope(at))
+    return need_at(flow, at, reason, is_by_design)
 
 
-def _transfer(type_: str, need: Need, share_sent: float) -> Transfer:
+def _transfer(type_: str, need: Need, share_sent: float, lineage: Lineage) -> Transfer:
     is_whole = hlo_types.elements(type_) >= need.elements > 0
     return Transfer(
         hlo_types.size_in_bytes(type_),
         hlo_types.without_layouts(type_),
-        need.source,
+        lineage.trimmed(need.source),
         need.reason,
         is_whole,
-        need.is_backward,
+        need.phase,
         need.is_by_design,
         round(hlo_types.size_in_bytes(type_) * share_sent),
         need.scope,

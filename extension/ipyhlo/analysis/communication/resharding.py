@@ -15,7 +15,7 @@ from ipyhlo.ir.hlo.cost_analysis import ELEMENTWISE
 from ipyhlo.ir.hlo.dataflow import Flow, Held, Path
 from ipyhlo.ir.hlo.sharding import Axis, Split
 from ipyhlo.ir.model import Op, Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import Phase, Scope
 from ipyhlo.ir.traversal import breadth_first
 
 _CONTRACTED, _MIXED = -1, -2  # what becomes of a dimension that the result lacks: summed over, or worked along
@@ -32,9 +32,14 @@ class Need:
     elements: int = 0  # of the whole array that is sent or summed
     arguments: frozenset[int] = frozenset()  # the parameters that the op works on
     shard_elements: int = 0  # of the op's result, on one device
-    is_backward: bool = False
+    phase: Phase = "other"
     scope: Scope = ()
     is_by_design: bool = False  # as when FSDP gathers a weight for one use
+
+
+def need_at(flow: Flow, at: int, reason: str, is_by_design: bool = False) -> Need:
+    source, scope, phase = flow.site(at)
+    return Need(source, reason, phase=phase, scope=scope, is_by_design=is_by_design)
 
 
 class Needs:
@@ -125,16 +130,16 @@ class Needs:
 
     def _need(self, at: int, reason: str, operand: Held | None = None) -> Need:
         """A need to send one operand of the op, or else its result."""
-        flow, is_backward = self._flow, self._flow.is_backward(at)
+        flow, site = self._flow, self._flow.site(at)
         elements = hlo_types.elements(flow.type_of(*operand) if operand else flow.ops[at].type)
         read = [operand] if operand else flow.inputs(at)
         numbers = frozenset(number for held in read if (number := argument_behind(flow, *held)) is not None)
         shard = hlo_types.elements(flow.ops[at].type) // math.prod(self._partitioning.split(at).ways)
-        if is_backward:
+        if flow.is_backward(at):
             reason = "In the backward pass, " + re.sub("^This", "this", reason)
         elif reason.startswith(("the ", "a ")):
             reason = reason[0].upper() + reason[1:]
-        return Need(flow.source(at), reason, elements, numbers, shard, is_backward, flow.scope(at))
+        return Need(flow.source(at), reason, elements, numbers, shard, site.phase, site.scope)
 
     def _is_matched(self, at: int, position: int, fate: int, axes: list[Axis]) -> bool:
         """Two operands that are contracted along the same shards stay put, and the result is summed."""

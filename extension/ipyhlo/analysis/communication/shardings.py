@@ -11,12 +11,11 @@ from jax.sharding import PartitionSpec
 from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
-from ipyhlo.analysis.attribution import origins
+from ipyhlo.analysis.answer import Answer, Fact, Table, Telling
+from ipyhlo.analysis.attribution import origins, syntax
 from ipyhlo.analysis.communication import resharding
 from ipyhlo.analysis.communication.partitioning import Partitioning
 from ipyhlo.compilation import Compilation
-from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import attributes, forms, hlo_types
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow, Path
@@ -45,6 +44,11 @@ class Sharding:
     shard_shape: tuple[int, ...] = ()
     shards: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = field(default=(), repr=False)
 
+    @property
+    def expression(self) -> str:
+        """For a value with no name, the Python that makes it: its variable, or else its expression or its line."""
+        return syntax.name_of(self.source) if self.source else ""
+
     def __str__(self) -> str:
         if self.spec is None:
             return f"in shards of [{','.join(map(str, self.shard_shape))}]"
@@ -69,22 +73,22 @@ class Shardings(Answer, list[Sharding]):
         self.mesh, self.device_ids, self.caveat = dict(mesh), tuple(device_ids), caveat
 
     @property
-    @printable
-    def summary(self) -> str:
-        """The mesh, and how many shardings were given and how many propagated."""
+    def _told(self) -> Telling:
         if not self:
-            return self.caveat or "The program runs on one device, so nothing is sharded."
+            return Telling(self.caveat or "The program runs on one device, so nothing is sharded.")
         axes = " × ".join(f"{name}={size}" for name, size in self.mesh.items())
         given = sum(each.is_given for each in self)
-        counts = f"Of {units.counted(len(self), 'sharding')}, {given:,} given and {len(self) - given:,} propagated"
-        return " ".join(filter(None, [f"The mesh is {axes}." if axes else "", f"{counts}.", self.caveat]))
+        counts = f"{units.counted(len(self), 'sharding')}, {given:,} given and {len(self) - given:,} propagated."
+        advice = "To change a propagated one, use jax.lax.with_sharding_constraint." if given < len(self) else ""
+        facts = (Fact("Missing", self.caveat),) if self.caveat else ()
+        return Telling(f"The mesh is {axes}, with {counts}" if axes else f"It has {counts}", facts, advice)
 
-    def _table(self) -> Table:
+    def _tables(self) -> list[Table]:
         rows = [
-            [each.name or str(each.source), each.type, str(each), "given" if each.is_given else "propagated"]
+            [each.name or each.expression, each.type, str(each), "given" if each.is_given else "propagated"]
             for each in self
         ]
-        return Table(["Value", "Whole array", "Sharding", "How"], rows)
+        return [Table(["Value", "Whole array", "Sharding", "How"], rows)]
 
 
 def shardings(compilation: Compilation) -> Shardings:

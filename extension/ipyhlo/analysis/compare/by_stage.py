@@ -41,7 +41,8 @@ class ByStage:
             return HLO
         return LLVM if self._has(LLVM) and self._flags_differ and self._ends_differ(LLVM) else None
 
-    def sentences(self) -> Iterator[str]:
+    def causes(self) -> Iterator[str]:
+        """What differs in what the two were given, and where they part."""
         a, b = self._pair
         yield from _toolchains(a, b)
         for ours, theirs, label in ((a, b, "a"), (b, a, "b")):
@@ -56,16 +57,20 @@ class ByStage:
             if failure := compilation.stage(HLO).failure:
                 yield f"In {label}, {failure.pass_name} fails."
                 return
-        if self._both_compile:
-            yield from across_targets.sentences(a, b)
         if self._captured and not self._ends_differ(HLO):
             yield "Apart from constants, XLA's optimized instructions match."
         elif self._folded:
             yield from self._folded
         elif self.stage in (JAXPR, STABLEHLO) and not self._ends_differ(HLO):
             yield "XLA's optimized instructions are identical."
-        else:
-            yield from pipelines.after_xla(a, b)
+
+    def effects(self) -> Iterator[str]:
+        """What that does to the compiled programs."""
+        a, b = self._pair
+        if not self._both_compile:
+            return
+        yield from across_targets.sentences(a, b)
+        yield from pipelines.after_xla(a, b)
         yield from buffer_changes.temporaries(a, b)
         if self.stage not in (None, LLVM):
             yield from buffer_changes.sentences(a, b)

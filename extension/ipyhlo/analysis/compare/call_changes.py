@@ -128,7 +128,9 @@ def sentences(changes: Sequence[Change], wording: str = "{} changed from {} to {
     """Like changes share a sentence. `wording` takes the subject, the old value and the new."""
     alike: dict[tuple[Kind, str, str], list[str]] = collections.defaultdict(list)
     for change in changes:
-        alike[change.kind, change.old, change.new].append(_clipped(spelt(change.path)) or "the arguments")
+        alike[change.kind, change.old, change.new].append(
+            units.clipped(spelt(change.path), _LONGEST_VALUE) or "the arguments"
+        )
     said: list[str] = []
     count: collections.Counter[Kind] = collections.Counter()
     left_out = 0
@@ -140,16 +142,16 @@ def sentences(changes: Sequence[Change], wording: str = "{} changed from {} to {
         elif old == new:
             said.append(kind.of_one.format(named))
         else:
-            said.append(wording.format(kind.subject.format(named), _clipped(old), _clipped(new)))
+            said.append(
+                wording.format(
+                    kind.subject.format(named), units.clipped(old, _LONGEST_VALUE), units.clipped(new, _LONGEST_VALUE)
+                )
+            )
     return [*said, f"There {'is' if left_out == 1 else 'are'} {left_out:,} more of these."] if left_out else said
 
 
 def cures(changes: Sequence[Change]) -> list[str]:
     return list(dict.fromkeys(change.kind.cure for change in changes))
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
 
 def _of_values(kind: Kind, a: Mapping[str, str], b: Mapping[str, str]) -> list[Change]:

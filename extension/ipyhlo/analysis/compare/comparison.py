@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from typing import Any
 
 from ipyhlo import display, execution
-from ipyhlo.analysis import trials
-from ipyhlo.analysis.compare import buffer_changes, constants, from_elsewhere, pipelines
+from ipyhlo.analysis import answer, overview, trials, units
+from ipyhlo.analysis.answer import Fact, Table, Telling
+from ipyhlo.analysis.compare import buffer_changes, constants, figure_changes, from_elsewhere, pipelines
 from ipyhlo.analysis.compare.buffer_changes import BufferChange
 from ipyhlo.analysis.compare.by_stage import ByStage
+from ipyhlo.analysis.findings import remedies
 from ipyhlo.analysis.memory.peak_memory import memory
 from ipyhlo.analysis.numerics import distances, noise
 from ipyhlo.analysis.numerics.distances import Distance
@@ -25,6 +28,10 @@ from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
 from ipyhlo.steps.result import Cost
+
+_LEADING = {overview.PEAK: "peak memory", overview.ESTIMATE: "estimated time", overview.SENT: "traffic between devices"}
+_METHOD = "The times are estimates from FLOPs and bytes. seconds() measures both."
+_MOST_OPS = 8
 
 
 class Comparison:
@@ -114,12 +121,25 @@ class Comparison:
     @printable
     def summary(self) -> str:
         """What differs between the two, and where they part, in a few sentences."""
-        said = from_elsewhere.sentences(*self._pair) if self._is_from_elsewhere else self._by_stage.sentences()
-        return " ".join(said)
+        return " ".join([*self._causes, *self._effects])
 
-    @printable
+    @property
+    def names(self) -> tuple[str, str]:
+        """Each run's cell or script, and its options."""
+        a, b = map(figure_changes.name_of, self._pair)
+        return a, b
+
+    @functools.cached_property
+    def _causes(self) -> list[str]:
+        return list(from_elsewhere.causes(*self._pair) if self._is_from_elsewhere else self._by_stage.causes())
+
+    @functools.cached_property
+    def _effects(self) -> list[str]:
+        return list(from_elsewhere.effects(*self._pair) if self._is_from_elsewhere else self._by_stage.effects())
+
+    @briefly_interrupted
     def __repr__(self) -> str:
-        return f"a: {self.signatures[0][:300]}\nb: {self.signatures[1][:300]}\n{self.summary}"
+        return as_text(self)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         return display.front_end().bundle(self._pair[1], compared_with=self._pair[0])
@@ -131,3 +151,69 @@ class Comparison:
     def _is_from_elsewhere(self) -> bool:
         """Whether one of them is a dump folder, or HLO as it is. It then has no call, no options and no lowering."""
         return any(Has.MODULE not in c.program.has for c in self._pair)
+
+
+def telling(compared: Comparison) -> Telling:
+    pair, causes, effects = compared._pair, compared._causes, compared._effects  # noqa: SLF001
+    changes = {each.gauge: each for each in figure_changes.in_all(*pair)}
+    said = [_relative(changes[gauge], noun) for gauge, noun in _LEADING.items()]
+    if not all(each.stage(HLO).final for each in pair):
+        headline = "One of the two does not compile."
+    elif any(said):
+        headline = f"Against a, b has {units.listed(filter(None, said))}."
+    elif compared.stage:
+        headline = f"They part at the {compared.stage} stage, with about the same figures."
+    else:
+        headline = "They compile to the same program." if compared.is_known else "It cannot be told if they differ."
+    lines = figure_changes.by_line(*pair)
+    source = lines and (lines[0].sources[1] or lines[0].sources[0])
+    advice = f"Start at {units.line(source)}, which changed most." if source else ""
+    return Telling(headline, tuple(Fact("", each) for each in causes), advice, (_METHOD,), tuple(effects))
+
+
+def _relative(change: figure_changes.Change, noun: str) -> str:
+    if (ratio := change.ratio) is None or abs(ratio - 1) < 0.01:
+        return ""
+    if ratio >= 2:
+        return f"{ratio:,.{1 if ratio < 10 else 0}f} times the {noun}"
+    return f"{units.share(abs(ratio - 1), 1)} {'more' if ratio > 1 else 'less'} {noun}"
+
+
+def obstacle(compared: Comparison) -> str:
+    """Why the two cannot be run, or ""."""
+    try:
+        return next(filter(None, map(execution.obstacle, compared._pair)), "")  # noqa: SLF001
+    except CompileError:
+        return "one of the two does not compile."
+
+
+def is_cheap_to_run(compared: Comparison) -> bool:
+    """Whether both may be run though nobody has asked for that."""
+    try:
+        return all(map(remedies.is_quick_and_safe, compared._pair))  # noqa: SLF001
+    except CompileError:
+        return False
+
+
+def as_text(compared: Comparison, may_run: bool = True) -> str:
+    pair, told = compared._pair, telling(compared)  # noqa: SLF001
+    sides = [
+        [f"{label}:", f"{units.clipped(call, 300)}, from {name}"]
+        for label, call, name in zip("ab", compared.signatures, compared.names)
+    ]
+    rows = [[each.gauge.label, *each.cells] for each in figure_changes.in_all(*pair)]
+    verdict = compared.results().verdict if may_run and is_cheap_to_run(compared) else "not compared"
+    rows.append(["Results", "", "", verdict])
+    tables = [
+        Table([], sides),
+        Table(["", "a", "b", "Change"], rows),
+        Table(["What differs"], [[each.sentence] for each in told.facts]),
+    ]
+    for heading, changes in (("Module", figure_changes.by_module(*pair)), ("Line", figure_changes.by_line(*pair))):
+        tables.append(
+            Table([heading, "", "a", "b", "Change"], [[each.where, each.gauge.label, *each.cells] for each in changes])
+        )
+    if all(each.stage(HLO).final for each in pair):
+        counts = [[op, f"{a:,}", f"{b:,}"] for op, (a, b) in compared.op_counts().items()]
+        tables.append(Table(["Ops after XLA", "a", "b"], counts[:_MOST_OPS]))
+    return answer.as_text(dataclasses.replace(told, facts=()), tables)

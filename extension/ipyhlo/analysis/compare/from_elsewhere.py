@@ -40,7 +40,7 @@ def differ(a: Compilation, b: Compilation) -> bool:
     return not (a.stage(HLO).final and b.stage(HLO).final) or _inputs_differ(a, b) or _results_differ(a, b)
 
 
-def sentences(a: Compilation, b: Compilation) -> Iterator[str]:
+def causes(a: Compilation, b: Compilation) -> Iterator[str]:
     labelled = ((a, "a"), (b, "b"))
     yield from _flags(a, b)
     failures = [
@@ -67,6 +67,9 @@ def sentences(a: Compilation, b: Compilation) -> Iterator[str]:
         else:
             yield "They are the same at every stage of HLO that both hold. Their kernels were not compared."
     yield from failures
+
+
+def effects(a: Compilation, b: Compilation) -> Iterator[str]:
     if _results_differ(a, b):
         yield from across_targets.sentences(a, b)
         yield from pipelines.after_xla(a, b)

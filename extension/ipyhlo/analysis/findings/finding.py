@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
+from more_itertools import map_reduce
+
+from ipyhlo.analysis import answer, units
+from ipyhlo.analysis.answer import Answer, Fact, Table, Telling
 from ipyhlo.compilation import Compilation
-from ipyhlo.escaping import harmless, printable
+from ipyhlo.escaping import harmless
 from ipyhlo.ir.model import Source
 from ipyhlo.options.exclusions import Exclusion
 from ipyhlo.steps.node import Node
@@ -29,6 +32,7 @@ class Finding:
     `remedy`: options for `run.with_options` that were tried, and helped.
     `gain`: what they did to the whole program, as in "peak memory 109 MiB to 62.6 MiB".
     `weight`: its size, by which findings are ordered.
+    `advice`: what to do about it, with which the message ends.
     """
 
     kind: str
@@ -39,8 +43,16 @@ class Finding:
     gain: str = ""
     weight: float = field(default=0.0, repr=False, compare=False)
 
+    advice: str = field(default="", repr=False)
+
     def __post_init__(self) -> None:
-        vars(self)["message"] = harmless(self.message)
+        advice = vars(self)["advice"] = harmless(self.advice).strip()
+        vars(self)["message"] = f"{harmless(self.message).removesuffix(advice).rstrip()} {advice}".rstrip()
+
+    @property
+    def observation(self) -> str:
+        """The message without its advice."""
+        return self.message.removesuffix(self.advice).rstrip()
 
 
 @dataclass(frozen=True)
@@ -75,15 +87,46 @@ class Findings(Answer, list[Finding]):
         self.unchecked = unchecked
 
     @property
-    @printable
-    def summary(self) -> str:
-        """How many findings there are, and what was not checked."""
+    def _told(self) -> Telling:
         order = ", the weightiest first" if len(self) > 1 else ""
-        found = f"{units.counted(len(self), 'finding')}{order}." if self else "Nothing stands out."
-        return f"{found} {self.unchecked}".rstrip()
+        headline = f"{units.counted(len(self), 'finding')}{order}." if self else "Nothing stands out."
+        return Telling(headline, (Fact("Unchecked", self.unchecked),) if self.unchecked else ())
 
-    def _table(self) -> Table:
-        return Table(["Kind", "Line", "What"], [[each.kind, str(each.source or ""), each.message] for each in self])
+    def _tables(self) -> list[Table]:
+        rows = [[counted(same), _places(same), same[0].observation] for same in alike(self)]
+        return [Table(["Kind", "Line", "What"], rows)]
+
+    def __repr__(self) -> str:
+        return answer.as_text(self._with_advice, self._tables())
+
+    def to_html(self) -> str:
+        """The findings as HTML, which is what a notebook shows."""
+        return answer.as_html(self._with_advice, self._tables())
+
+    @property
+    def _with_advice(self) -> Telling:
+        advised = [same[0] for same in alike(self) if same[0].advice]
+        said = (each.advice if len(alike(self)) == 1 else f"\n  {each.kind}: {each.advice}" for each in advised)
+        return dataclasses.replace(self._told, advice="".join(said))
+
+
+def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Those of one kind and one cure, which are shown as one row. Without advice, they must share their line too."""
+
+    def key(finding: Finding) -> object:
+        line = finding.source.whole_line if finding.source else finding.message
+        return finding.kind, finding.advice or line
+
+    return list(map_reduce(findings, key).values())
+
+
+def counted(same: list[Finding]) -> str:
+    return f"{len(same):,} × {same[0].kind}" if len(same) > 1 else same[0].kind
+
+
+def _places(same: list[Finding]) -> str:
+    sources = {each.source.whole_line: each.source for each in same if each.source}.values()
+    return units.lines(sources) if len(sources) > 1 else "".join(map(str, sources))
 
 
 def switching_off(compilation: Compilation, step: Node) -> dict[str, Any]:

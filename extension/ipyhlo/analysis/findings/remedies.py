@@ -74,9 +74,8 @@ def tried(compilation: Compilation, proposal: Proposal) -> Finding:
     if not (changes[0].is_gain if gauge else gained):
         return finding
     gain = units.listed(gained) + (f", but {units.listed(lost)}" if lost else "")
-    return dataclasses.replace(
-        finding, message=f"{finding.message} With {spelt}: {gain}.", remedy=proposal.options, gain=gain
-    )
+    advice = f"{finding.advice} With {spelt}: {gain}."
+    return dataclasses.replace(finding, message=finding.observation, advice=advice, remedy=proposal.options, gain=gain)
 
 
 def _compiled(compilation: Compilation, proposal: Proposal) -> Compilation | None:
@@ -114,6 +113,14 @@ def _time(before: Compilation, after: Compilation) -> _Change:
             return _Change("time", took, takes, units.duration, is_in_doubt)
     name = "estimated time" if estimates[0].seconds is not None else "estimated time with one trip"
     return _Change(name, was, now, units.duration)
+
+
+def is_quick_and_safe(compilation: Compilation) -> bool:
+    """Whether it may be run though nobody has asked for that."""
+    if not compilation.options.isolate or not _is_safe_to_run(compilation):
+        return False
+    seconds = profile.estimate(compilation).seconds
+    return seconds is not None and seconds <= _MOST_SECONDS_TO_TIME
 
 
 def _is_safe_to_run(compilation: Compilation) -> bool:

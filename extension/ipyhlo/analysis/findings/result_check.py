@@ -30,6 +30,7 @@ MOST_OPS = 5_000
 MOST_FLOPS = 10**10
 MOST_BYTES = 256 << 20
 MOST_SECONDS = 10.0
+_REFUSED = Distance(unknown="XLA cannot compile what the MLIR passes made")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +41,7 @@ class ResultCheck:
     `distance`: from the result without MLIR passes, if both were run.
     `waits`: whether it was left unchecked only because of its cost.
     `finding`: if the result differs, the pass at fault.
+    `is_refused`: whether it was left unchecked because XLA cannot compile what the passes made.
     """
 
     verdict: Literal["same result", "differs", "not checked"]
@@ -47,6 +49,7 @@ class ResultCheck:
     distance: Distance | None = None
     waits: bool = False
     finding: Finding | None = None
+    is_refused: bool = False
 
     @printable
     def __repr__(self) -> str:
@@ -80,7 +83,7 @@ def _check(compilation: Compilation, asked: bool) -> ResultCheck:
         return ResultCheck("not checked", f"without the MLIR passes, the program gives no result. {error}")
     distance = judge.distance(lowered.final)
     if distance.unknown:
-        return ResultCheck("not checked", f"{distance.unknown}.")
+        return ResultCheck("not checked", f"{distance.unknown}.", is_refused=distance is _REFUSED)
     if distance.verdict == "different":
         return ResultCheck("differs", f"{distances.extent(distance)}.", distance)
     how = "bit for bit" if distance.verdict == "identical" else "to within rounding"
@@ -144,7 +147,7 @@ class Judge:
             outputs = self._run(job, self._inputs, self._seconds).outputs
         except Stopped as error:
             if not error.while_running:
-                return Distance(unknown="XLA cannot compile what the MLIR passes made")
+                return _REFUSED
             if error.timed_out:
                 return Distance(unknown="with the MLIR passes, the program is still running after ten times as long")
             return Distance(mismatch="with the MLIR passes, the program crashes")

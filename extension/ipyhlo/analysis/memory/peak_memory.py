@@ -7,26 +7,27 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.answer import Fact, Table, Telling
 from ipyhlo.analysis.attribution.figures import Breakdown, Figure
 from ipyhlo.analysis.attribution.lineage import Lineage
-from ipyhlo.analysis.attribution.names import Names
-from ipyhlo.analysis.memory.buffers import Buffer, Describer
+from ipyhlo.analysis.attribution.tree import Attributed
+from ipyhlo.analysis.memory.buffers import GRADIENTS, SAVED, Buffer, Describer
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import buffer_assignment, hlo_types
 from ipyhlo.ir.hlo.buffer_assignment import Allocation
 from ipyhlo.ir.hlo.cost_analysis import IDLE
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.liveness import Life, Lifetimes
 from ipyhlo.ir.model import Source
+from ipyhlo.ir.scopes import Site
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages.hlo import HLO
 
@@ -49,7 +50,7 @@ class Moment:
 
 
 @dataclass(frozen=True, repr=False)
-class Memory(Answer):
+class Memory(Attributed):
     """What `run.memory()` returns, for one device. XLA reserves the whole peak before the program starts.
 
     `peak_bytes`: arguments, outputs, constants and temporaries, with a donated buffer counted once.
@@ -80,60 +81,93 @@ class Memory(Answer):
         """The fullest moment of the timeline."""
         return max(self.timeline, key=lambda moment: moment.bytes, default=None)
 
-    @property
-    @printable
-    def summary(self) -> str:
-        """The peak, what it is made of, and its largest buffers."""
-        return " ".join(self._sentences())
+    @cached_property
+    def _breakdown(self) -> Breakdown:
+        figures = tuple(map(_figure, self.buffers))
+        return Breakdown("At the peak", size, self.peak_bytes, figures, "Role", "(gaps)", splits_modules=True)
 
-    def _sentences(self) -> Iterator[str]:
-        of_limit = ""
+    @cached_property
+    def _told(self) -> Telling:
+        facts, setting = [], ""
+        headline = f"The peak is {size(self.peak_bytes)}{self._where_most()}."
         if self.fits is False:
-            yield verdict(self)
+            facts.append(Fact("Peak", headline))
+            headline, setting = verdict(self)
         elif self.limit_bytes:
             share, limit = units.share(self.peak_bytes, self.limit_bytes), size(self.limit_bytes)
-            of_limit = f" ({share} of the {limit} that JAX may allocate on the device)"
-        amounts = (each for each in by_kind(self.buffers).most_common() if each[1] >= self.peak_bytes / 200)
-        kinds = [f"{size(amount)} {_PLURALS.get(kind, kind)}" for kind, amount in amounts]
-        yield f"The peak is {size(self.peak_bytes)}{of_limit}" + (f": {units.listed(kinds, 6)}." if kinds else ".")
-        wasted = self.gap_bytes + self.padding_bytes
-        if wasted:
-            yield f"Gaps and padding take {size(wasted)} ({units.share(wasted, self.peak_bytes)})."
+            facts.append(Fact("It fits", f"That is {share} of the {limit} that JAX may allocate on the device."))
         if self.host_bytes:
-            yield f"Another {size(self.host_bytes)} is in the host's memory."
+            facts.append(Fact("Host", f"Another {size(self.host_bytes)} is in the host's memory."))
+        method = ("These are the buffers that XLA reserves on one device, at the fullest moment of its schedule.",)
+        return Telling(headline, tuple(facts), f"{advice(self)} {setting}".strip(), method, tuple(self._details()))
+
+    def _details(self) -> Iterator[str]:
+        amounts = (each for each in by_kind(self.buffers).most_common() if each[1] >= self.peak_bytes / 200)
+        if kinds := [f"{size(amount)} {_PLURALS.get(kind, kind)}" for kind, amount in amounts]:
+            yield f"It holds {units.listed(kinds, 6)}."
+        if wasted := self.gap_bytes + self.padding_bytes:
+            yield f"Gaps and padding take {size(wasted)} ({units.share(wasted, self.peak_bytes)})."
         groups = [same for same in alike(self.buffers) if total(same) >= self.peak_bytes / 50]
         made = [same for same in groups if same[0].kind not in ("argument", "output")]
-        told = [same for same in groups if same in groups[:2] or same in made[:2]]
-        if told:
+        if told := [same for same in groups if same in groups[:2] or same in made[:2]]:
             yield f"Largest: {'; '.join(map(in_words, told))}."
 
-    def _table(self) -> Table:
-        return breakdown(self).table
+    def _tables(self) -> list[Table]:
+        rows = [[size(amount), units.share(amount, self.peak_bytes), role] for role, amount in by_role(self)]
+        return [*super()._tables(), Table(["At the peak", "Share", "Role"], rows)]
 
 
-def verdict(found: Memory) -> str:
-    """The sentences that say by how much a program does not fit."""
+def verdict(found: Memory) -> tuple[str, str]:
+    """By how much a program does not fit, and a sentence on any setting that bears on that."""
     assert found.limit_bytes and found.capacity_bytes
     peak, limit, capacity = map(size, (found.peak_bytes, found.limit_bytes, found.capacity_bytes))
     if found.peak_bytes > found.capacity_bytes > found.limit_bytes:
-        return f"It does not fit: it needs {peak} on each device, which has {capacity}."
+        return f"It does not fit: it needs {peak} on each device, which has {capacity}.", ""
     said = f"It does not fit: it needs {peak} on each device, where JAX may allocate {limit}"
     if found.limit_bytes == found.capacity_bytes:  # as of a real card, whose whole size JAX does not tell
-        return f"{said}. {_FRACTION}, which is 0.75 by default, sets that share of the device."
+        return f"{said}.", f"{_FRACTION}, which is 0.75 by default, sets JAX's share of the device."
     needed = math.ceil(100 * found.peak_bytes / found.capacity_bytes) / 100
-    return f"{said} of {capacity}. With {_FRACTION}={needed} or more, it may."
+    return f"{said} of {capacity}.", f"With {_FRACTION}={needed} or more, it may fit."
 
 
-def breakdown(found: Memory) -> Breakdown:
-    return Breakdown("At the peak", size, found.peak_bytes, tuple(map(_figure, found.buffers)), "Role")
+def advice(found: Memory) -> str:
+    arguments, outputs = (
+        Counter((each.type, each.bytes) for each in found.buffers if each.kind == kind and not each.is_donated)
+        for kind in ("argument", "output")
+    )
+    outputs -= Counter((each.type, each.bytes) for each in found.buffers if each.name and each.holds == GRADIENTS)
+    saved = [each for each in found.buffers if each.kind == SAVED]
+    again = total(each for each in saved if each.phase == "recomputed")
+    said = []
+    if (reusable := sum(amount for _, amount in (arguments & outputs).elements())) >= found.peak_bytes / 10:
+        said.append(f"Donating the arguments that have an output's type would free up to {size(reusable)}.")
+    if again >= found.peak_bytes / 10:
+        said.append(f"A loop inside a checkpoint still saves {size(again)}. Put jax.checkpoint on the loop's body.")
+    elif total(saved) >= found.peak_bytes / 10 and any(each.phase == "recomputed" for each in found.buffers):
+        said.append(f"{size(total(saved))} is still saved for the backward pass. Let each checkpoint cover more.")
+    elif total(saved) >= found.peak_bytes / 10:
+        said.append(f"{size(total(saved))} is saved for the backward pass, which jax.checkpoint can recompute instead.")
+    if found.fits is False or not said:
+        said.append("A smaller batch, a narrower dtype or sharding over more devices makes the arrays smaller.")
+    return " ".join(said)
+
+
+def by_role(found: Memory) -> list[tuple[str, int]]:
+    """The bytes in each role, the largest first."""
+    amounts = map_reduce(found.buffers, _role, reducefunc=total)
+    return sorted(((role, amount) for role, amount in amounts.items() if amount), key=lambda item: -item[1])
+
+
+def _role(buffer: Buffer) -> str:
+    return buffer.holds or _PLURALS.get(buffer.kind, buffer.kind)
 
 
 def _figure(buffer: Buffer) -> Figure:
     """A line that reads an argument is not what makes it take memory."""
-    if buffer.kind == "argument":
-        what = f"{buffer.type}, donated" if buffer.is_donated else buffer.type
-        return Figure(buffer.bytes, buffer.instruction, None, (), what, buffer.kind, buffer.name)
-    return Figure(buffer.bytes, buffer.instruction, buffer.source, buffer.scope, buffer.type, buffer.kind, buffer.name)
+    site = Site(None if buffer.kind == "argument" else buffer.source, buffer.scope, buffer.phase)
+    what = f"{buffer.type}, donated" if buffer.is_donated else buffer.type
+    name = f"the gradient of {buffer.of}" if buffer.holds == GRADIENTS else buffer.name
+    return Figure(buffer.bytes, buffer.instruction, site, what, _role(buffer), name)
 
 
 def total(buffers: Iterable[Buffer]) -> int:
@@ -204,7 +238,7 @@ def _memory(compilation: Compilation) -> Memory:
             "Dump it again, into an empty folder."
         )
     lineage = Lineage(compilation, flow)
-    describer = Describer(flow, lifetimes, Names(compilation, flow), lineage)
+    describer = Describer(compilation, flow, lifetimes, lineage)
     on_device = [allocation for allocation in everything if not allocation.is_on_host]
     reserved = [buffer for each in on_device if each.kind != "arena" and (buffer := describer.reserved(each))]
     stays = [stay for each in on_device if each.kind == "arena" for stay in _stays(each, lifetimes)]

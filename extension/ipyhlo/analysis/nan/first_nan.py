@@ -13,7 +13,7 @@ from more_itertools import first_true
 
 from ipyhlo import activity, execution, jax_private
 from ipyhlo.analysis import floats, units
-from ipyhlo.analysis.answer import Answer
+from ipyhlo.analysis.answer import Answer, Fact, Telling, telling_of
 from ipyhlo.analysis.blame.blame import Blame, blame
 from ipyhlo.analysis.interpreter import tape_lowering
 from ipyhlo.analysis.interpreter.tape_lowering import Tape
@@ -26,6 +26,7 @@ from ipyhlo.programs.capabilities import Has
 from ipyhlo.programs.tracing.traced import TracedProgram
 from ipyhlo.programs.values import Value, type_text
 
+_METHOD = "The program ran op by op, and each bad element was followed to the result by taint propagation."
 _JOINED_BY = {"div": " by ", "rem": " by ", "pow": " to the power "}
 _NONLINEAR = ("acos", "asin", "atanh", "exp", "integer_pow", "log", "log1p", "pow", "rsqrt", "sqrt")
 
@@ -43,12 +44,11 @@ class FirstNan(Answer):
     `cause`: the line of the infinity behind it, if there is one.
     `argument`: the argument that it came in with, if no op made it.
     `blame`: the passes behind it, if it appears only when compiled.
-    `summary`: the answer in a few sentences, with the usual cure for a well-known kind.
     """
 
     source: Source | None
     primitive: str
-    summary: str = ""
+    _told: Telling
     is_backward: bool = False
     cause: Source | None = None
     index: tuple[int, ...] = ()
@@ -73,16 +73,16 @@ def first_nan(compilation: Compilation) -> FirstNan | None:
             return None
     tape = Tape(compilation, program.traced.jaxpr, opens=lambda _: True)
     if found := tape.run(taint_propagation.first_bad, compiled):
-        return _Telling(program, tape, found, compiled is not None).answer()
+        return _Teller(program, tape, found, compiled is not None).answer()
     if not compiled:
         return None
     what = "NaN" if floats.has_nan(compiled) else "infinity"
     blamed = blame(compilation)
-    said = f"The {what} appears only when the program is compiled: op by op, those elements do not have it. "
-    return FirstNan(blamed.source, blamed.primitive, said + blamed.summary, blame=blamed)
+    headline = f"The {what} appears only when the program is compiled: op by op, those elements do not have it."
+    return FirstNan(blamed.source, blamed.primitive, telling_of(blamed).under(headline), blame=blamed)
 
 
-class _Telling:
+class _Teller:
     def __init__(self, program: TracedProgram, tape: Tape, found: Found, was_compiled: bool) -> None:
         self._program, self._tape, self._found, self._was_compiled = program, tape, found, was_compiled
         self._origin = found.origin
@@ -94,7 +94,7 @@ class _Telling:
         return FirstNan(
             self._source(origin),
             self._primitive(origin),
-            " ".join(self._sentences()),
+            self._told(),
             self._is_in_derivative,
             self._source(cause) if cause else None,
             origin.index,
@@ -103,26 +103,36 @@ class _Telling:
             self._program.parameters[origin.position].name if origin.kind == "argument" else "",
         )
 
-    def _sentences(self) -> Iterator[str]:
-        origin, found = self._origin, self._found
+    def _told(self) -> Telling:
+        origin = self._origin
         lead = "The NaN" if self._is_nan else "The result has no NaN, but an infinity. It"
-        yield f"{lead} {self._how(origin)}."
+        forward = self._found.of_primal if self._is_in_derivative and self._is_reverse_mode else None
+        is_jaxs_rule = self._is_in_derivative and not forward and not self._is_in_backward_rule
+        cure = nan_cures.cure(self._facts(forward or origin), is_jaxs_rule)
+        if not cure and origin.kind == "argument":
+            cure = "Mend the code that makes that argument."
+        return Telling(f"{lead} {self._how(origin)}.", tuple(self._seen(forward)), cure, (_METHOD,))
+
+    def _seen(self, forward: Origin | None) -> Iterator[Fact]:
+        origin, found = self._origin, self._found
         output = self._program.outputs[found.output].name
-        yield f"{self._which(origin)} It reaches {output}{f' at {list(found.index)}' if found.index else ''}.".lstrip()
-        forward = found.of_primal if self._is_in_derivative and self._is_reverse_mode else None
+        reaches = f"It reaches {output}{f' at {list(found.index)}' if found.index else ''}."
+        yield Fact("Element", f"{self._which(origin)} {reaches}".lstrip())
         if self._is_in_derivative:
-            yield f"The fault is in the derivative of that line{'' if forward else ', and not in its value'}."
+            yield Fact(
+                "Phase", f"The fault is in the derivative of that line{'' if forward else ', and not in its value'}."
+            )
         if self._is_in_backward_rule:
             whose = "" if jax_private.LOCATES_BACKWARD_RULES else ", to which this JAX gives the line of the call"
-            yield f"The op is in a custom_vjp's backward function{whose}."
+            yield Fact("Rule", f"The op is in a custom_vjp's backward function{whose}.")
         if origin.cause:
-            yield f"The infinity behind it {self._how(origin.cause)}."
+            yield Fact("Cause", f"The infinity behind it {self._how(origin.cause)}.")
         if forward:
-            yield f"The forward pass does not end in a finite value either: its {forward.value!s} {self._how(forward)}."
-        yield from self._doubts()
-        is_jaxs_rule = self._is_in_derivative and not forward and not self._is_in_backward_rule
-        if cure := nan_cures.cure(self._facts(forward or origin), is_jaxs_rule):
-            yield cure
+            said = (
+                f"The forward pass does not end in a finite value either: its {forward.value!s} {self._how(forward)}."
+            )
+            yield Fact("Forward", said)
+        yield from (Fact("Doubt", each) for each in self._doubts())
 
     def _how(self, origin: Origin) -> str:
         if origin.kind == "argument":

@@ -10,7 +10,7 @@ from more_itertools import first_true
 
 from ipyhlo import activity, execution
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer
+from ipyhlo.analysis.answer import Answer, Fact, Telling
 from ipyhlo.analysis.numerics import distances
 from ipyhlo.analysis.numerics.distances import Distance
 from ipyhlo.analysis.numerics.divergence import MAIN, Parting, Search
@@ -37,12 +37,11 @@ class Difference(Answer):
     `index`, `values`: the element that is furthest apart, and its value in a and in b.
     `iterations`: those of the loops around it, outermost first, counted from 0.
     `is_faithful`: whether both programs kept their results, to within rounding, with their values taken out.
-    `summary`: the answer in a few sentences.
     """
 
     source: Source | None
     distance: Distance
-    summary: str = ""
+    _told: Telling
     op: str = ""
     index: tuple[int, ...] = ()
     values: tuple[object, ...] = ()
@@ -72,32 +71,37 @@ def first_difference(
         return _unpaired(search.pairing(MAIN), in_the_end) if is_different else None
     if not parting:
         said = f"No first difference could be found, because taking out {unseen} changes a program's result."
-        return Difference(None, in_the_end, said)
+        return Difference(None, in_the_end, Telling(said))
     index, values = _furthest(parting)
-    sentences = [
-        f"The values first part {where(parting)}.",
-        _how_far(parting, index, *values),
-        _EFFECTS[parting.effect],
-    ]
+    facts, method = [Fact("Values", _how_far(parting, index, *values))], [_EFFECTS[parting.effect]]
     if not parting.lone and search.pairing(parting.place).reads_others(parting.spots):
-        sentences.insert(1, "Each program has such an op there, but on other operands.")
+        facts.insert(0, Fact("Operands", "Each program has such an op there, but on other operands."))
     if not search.forgives_steps:
-        sentences.insert(2, "Rounding in earlier values may be all that tips it: nudging the arguments does as much.")
+        said = "Rounding in earlier values may be all that tips it: nudging the arguments does as much."
+        facts.append(Fact("Doubt", said))
+    if parting.effect == "changed":
+        facts.append(Fact("Doubt", method.pop()))
     if not lasting:
-        sentences.insert(2, "That does not last: further on, the two agree again to within rounding.")
+        facts.append(Fact("Later", "That does not last: further on, the two agree again to within rounding."))
     elif search.healed and search.healed.spots[0].source not in (None, parting.spots[0].source):
-        sentences.append(f"An earlier difference, {where(search.healed)}, does not last.")
+        facts.append(Fact("Earlier", f"An earlier difference, {where(search.healed)}, does not last."))
     if search.unseen:
-        sentences.append(f"Before that, {unseen} could not be taken out without changing a result.")
+        facts.append(Fact("Earlier", f"Before that, {unseen} could not be taken out without changing a result."))
     if revalued:
-        sentences.append(f"The runs were given other values for {units.listed(revalued)}.")
+        facts.append(Fact("Arguments", f"The runs were given other values for {units.listed(revalued)}."))
     if search.pairing(parting.place).is_by_order:
-        sentences.append("The two come from other lines, so their ops were paired by kind and order.")
+        method.append("The two come from other lines, so their ops were paired by kind and order.")
+    advice = "Look at what each run does on that line, since all before it agree."
     spot = first_true(parting.lone or ()) or parting.spots[0]
     return Difference(
         spot.source,
         parting.distance,
-        " ".join(sentences),
+        Telling(
+            f"The values first part {where(parting)}.",
+            tuple(facts),
+            advice if lasting and not search.unseen else "",
+            tuple(method),
+        ),
         spot.name,
         index,
         values,
@@ -110,8 +114,10 @@ def _unpaired(pairing: Pairing, distance: Distance) -> Difference:
     said = f"The results differ, but not at any two ops that can be paired: {distances.extent(distance)}."
     lone = pairing.first_lone
     if not (spot := first_true(lone)):
-        return Difference(None, distance, said)
-    return Difference(spot.source, distance, f"{said} They first part {_of_lone(lone)}.", spot.name)
+        return Difference(None, distance, Telling(said))
+    return Difference(
+        spot.source, distance, Telling(said, (Fact("Line", f"They first part {_of_lone(lone)}."),)), spot.name
+    )
 
 
 def _furthest(parting: Parting) -> tuple[tuple[int, ...], tuple[object, object]]:

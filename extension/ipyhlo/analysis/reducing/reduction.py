@@ -51,13 +51,18 @@ class Reduction:
         return initial.shown(not self.compilation.program.is_private).text if initial else self.case.module.text
 
     @property
-    def summary(self) -> str:
-        lines = f" They come from {units.lines(self.sources)}." if self.sources else ""
-        early = "" if self.is_finished else " It was stopped early: reduce this one to go on."
+    def sentences(self) -> tuple[str, str, str]:
+        """The result, its lines, and how to go on. The last two may be empty."""
         return (
             f"Reduced from {units.counted(self.ops_before, 'op')} to {self.ops:,} in "
-            f"{units.counted(self.trials, 'trial')}, and it still {self.fault.claim}.{lines}{early}"
+            f"{units.counted(self.trials, 'trial')}, and it still {self.fault.claim}.",
+            f"They come from {units.lines(self.sources)}." if self.sources else "",
+            "" if self.is_finished else "It was stopped early: reduce this one to go on.",
         )
+
+    @property
+    def summary(self) -> str:
+        return " ".join(filter(None, self.sentences))
 
     def reproducer(self) -> Path:
         if (failure := self.compilation.failure) and failure.reproducer:

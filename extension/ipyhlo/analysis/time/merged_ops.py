@@ -12,25 +12,28 @@ from typing import NamedTuple
 
 from more_itertools import map_reduce
 
+from ipyhlo.analysis.attribution.lineage import Lineage
 from ipyhlo.analysis.communication.collectives import Collective, collectives
 from ipyhlo.compilation import Compilation
-from ipyhlo.ir import scopes
 from ipyhlo.ir.hlo.collectives import kind_of, result_type
 from ipyhlo.ir.hlo.cost_analysis import Meter
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import Site
 from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node
 
 
 class Part(NamedTuple):
-    """The share of an op's work that belongs to one call of one line, in one scope."""
+    """The share of an op's work that belongs to one call of one line, in one scope and phase."""
 
-    source: Source | None
-    scope: Scope
+    site: Site
     amount: float
+
+    @property
+    def source(self) -> Source | None:
+        return self.site.source
 
 
 Shares = tuple[Part, ...]  # the largest first, and adding up to 1
@@ -40,7 +43,7 @@ _MERGER = "dot-merger"
 
 def shares_of(parts: Iterable[Part]) -> Shares:
     """Sum the parts by stack and scope, and scale the sums to add up to 1."""
-    alike = map_reduce((each for each in parts if each.source and each.amount), lambda each: (_lines(each), each.scope))
+    alike = map_reduce((each for each in parts if each.amount), lambda each: (_lines(each), *each.site[1:]))
     sums = [same[0]._replace(amount=sum(each.amount for each in same)) for same in alike.values()]
     total = sum(each.amount for each in sums)
     return tuple(each._replace(amount=each.amount / total) for each in sorted(sums, key=lambda each: -each.amount))
@@ -51,8 +54,8 @@ def _lines(part: Part) -> tuple[tuple[str, int], ...]:
 
 
 class Merged:
-    def __init__(self, compilation: Compilation, flow: Flow) -> None:
-        self._compilation, self._flow = compilation, flow
+    def __init__(self, compilation: Compilation, flow: Flow, lineage: Lineage) -> None:
+        self._compilation, self._flow, self._lineage = compilation, flow, lineage
 
     def shares(self, at: int, source: Source | None, product_flops: float) -> Shares:
         """Empty unless the op is merged. The slices that take a merged product apart go with it."""
@@ -61,7 +64,7 @@ class Merged:
             found = self._collectives.get(op.label)
             is_it = found and found.type == result_type(self._flow, at)  # the flow may be another compile's
             transfers = found.transfers if found and is_it else ()
-            return shares_of(Part(each.source, each.scope, each.bytes_sent) for each in transfers)
+            return shares_of(Part(Site(each.source, each.scope, each.phase), each.bytes_sent) for each in transfers)
         if not source or not self._products:
             return ()
         for flops, shares in self._products.get((self._flow.op_name(at), source.stack), ()):
@@ -79,7 +82,7 @@ class Merged:
         found: dict[_Key, list[tuple[float, Shares]]] = {}
 
         def parts_of(key: _Key, flops: float) -> list[Part]:
-            whole = [Part(key[1][0], scopes.of(key[0]), 1)]
+            whole = [Part(self._flow.reading.site(key[0], self._lineage.trimmed(key[1][0])), 1)]
             shares = next((shares for merged, shares in found.get(key, ()) if merged == flops), whole)
             return [each._replace(amount=each.amount * flops) for each in shares]
 

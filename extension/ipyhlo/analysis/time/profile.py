@@ -10,19 +10,20 @@ from functools import cached_property
 from pathlib import Path
 
 import psutil
+from more_itertools import map_reduce
 
 from ipyhlo import execution, files, targets
 from ipyhlo.analysis import units
-from ipyhlo.analysis.answer import Answer, Table
+from ipyhlo.analysis.answer import Fact, Telling
+from ipyhlo.analysis.attribution import tree
 from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.attribution.tree import Attributed
 from ipyhlo.analysis.memory import peak_memory
 from ipyhlo.analysis.time import measuring, perfetto, roofline
-from ipyhlo.analysis.time.merged_ops import Part
 from ipyhlo.analysis.time.roofline import OpTime, Timer, kernels
 from ipyhlo.analysis.units import duration
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
-from ipyhlo.escaping import printable
 from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.collectives import kind_of
 from ipyhlo.ir.hlo.dataflow import Flow
@@ -31,6 +32,14 @@ from ipyhlo.programs.capabilities import Has
 from ipyhlo.runtime.profiling import Event
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.targets.peaks import Peaks
+
+_ROUGH = "It comes from FLOPs and bytes, and may be off by several times."
+_CURES = {
+    "compute": "Arithmetic bounds it, so it needs fewer FLOPs, or a dtype in which the device is faster.",
+    "memory": "Memory traffic bounds it, so it needs smaller or narrower arrays, or fewer passes over them.",
+    "network": "Communication bounds it, so it needs a sharding that sends less.",
+    "unknown": "",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class LineTime:
 
 
 @dataclass(frozen=True, repr=False)
-class Profile(Answer):
+class Profile(Attributed):
     """What `run.profile()` returns: where one call's time goes, on one device.
 
     `seconds`: from the start of the first op to the end of the last. None for an estimate with a loop of unknown
@@ -79,26 +88,41 @@ class Profile(Answer):
         """The time of each line of your code, the slowest first."""
         named = {f"%{op.name}": op for op in self.ops}
         lines = []
-        for row in breakdown(self).lines:
+        for row in self._breakdown.lines:
             assert row.source
             instructions = dict.fromkeys(figure.instruction for figure in row.figures)
             lines.append(LineTime(row.source, row.amount, tuple(named[each] for each in instructions)))
         return tuple(lines)
 
-    @property
-    @printable
-    def summary(self) -> str:
-        """The total, the slowest line and its slowest op, and whether that was measured."""
-        return " ".join(self._sentences())
+    @cached_property
+    def _breakdown(self) -> Breakdown:
+        figures = tuple(
+            Figure(op.seconds * share, f"%{op.name}", site, _in_words(op), is_part=True)
+            for op in self.ops
+            for site, share in roofline.parts_of(op)
+        )
+        if self.is_measured:
+            return Breakdown("Time", duration, _total(self), figures, unclaimed="(between ops)")
+        heading = "With one trip (estimate)" if self.seconds is None else "Time (estimate)"
+        return Breakdown(heading, units.about, _total(self), figures)
 
-    def _sentences(self) -> Iterator[str]:
-        total = _total(self)
+    @cached_property
+    def _told(self) -> Telling:
+        total, facts = _total(self), []
         if self.seconds is None:
-            yield self._of_loops
+            headline, _, one_trip = self._of_loops.partition("\n")
+            facts.append(Fact("One trip", one_trip))
         else:
-            yield f"It takes {duration(total)}." if self.is_measured else f"An estimate: {duration(total)}."
+            start = "It takes" if self.is_measured else "An estimate:"
+            headline = f"{start} {duration(total)}{self._where_most()}."
+            facts += [Fact("Loops", self._of_loops)] if self._of_loops else []
         if self.unmatched_seconds > total / 200:
-            yield f"{duration(self.unmatched_seconds)} ({units.share(self.unmatched_seconds, total)}) matches no op."
+            unmatched = f"{duration(self.unmatched_seconds)} ({units.share(self.unmatched_seconds, total)})"
+            facts.append(Fact("Unknown", f"{unmatched} matches no op."))
+        return Telling(headline, tuple(facts), self._advice(), (self.method,), tuple(self._details()))
+
+    def _details(self) -> Iterator[str]:
+        total = _total(self)
         if self.lines:
             slowest, takes = self.lines[0], "takes" if self.is_measured else "would take"
             text = f", `{units.excerpt(slowest.source)}`," if slowest.source.text else ""
@@ -108,14 +132,18 @@ class Profile(Answer):
                 f"which {takes} {duration(slowest.seconds)} ({units.share(slowest.seconds, total)}). Its slowest op: "
                 f"{_in_words(slowest.ops[0])}."
             )
-        if self._of_loops and self.seconds is not None:
-            yield self._of_loops
         if (rest := total - self.unmatched_seconds - sum(line.seconds for line in self.lines)) > total / 20:
             yield f"{duration(rest)} ({units.share(rest, total)}) is between ops, or in ops that have no line."
-        yield self.method
 
-    def _table(self) -> Table:
-        return breakdown(self).table
+    def _advice(self) -> str:
+        """Of the heaviest module's slowest line, since a helper's line may be every module's."""
+        way = [] if self._modules is None else tree.heaviest(self._modules)
+        if not (lines := (tree.figures_of(way[-1]) if way else self._breakdown).lines) or not lines[0].source:
+            return ""
+        bounds = {f"%{op.name}": op.bound for op in self.ops}
+        amounts = map_reduce(lines[0].figures, lambda each: bounds[each.instruction], lambda each: each.amount, sum)
+        cure = _CURES[max(amounts, key=amounts.__getitem__)]
+        return f"Start at {units.line(lines[0].source)} ({units.share(lines[0].amount, _total(self))}). {cure}".rstrip()
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a trace that Perfetto opens. Without a trace of a whole call, it has each op once."""
@@ -141,18 +169,6 @@ def _in_words(op: OpTime) -> str:
     ran = "" if op.count == 1 else f", run {units.times(op.count)}"
     remarks = "; ".join(filter(None, ["" if op.bound == "unknown" else f"{op.bound}-bound", op.note]))
     return f"{op.opcode}{ran} ({remarks})" if remarks else op.opcode + ran
-
-
-def breakdown(found: Profile) -> Breakdown:
-    figures = tuple(
-        Figure(op.seconds * share, f"%{op.name}", source, scope, _in_words(op), is_part=True)
-        for op in found.ops
-        for source, scope, share in roofline.parts_of(op) or [Part(None, (), 1.0)]
-    )
-    if found.is_measured:
-        return Breakdown("Time", duration, _total(found), figures)
-    heading = "With one trip (estimate)" if found.seconds is None else "Time (estimate)"
-    return Breakdown(heading, lambda seconds: f"≈{duration(seconds)}", _total(found), figures)
 
 
 def profile(compilation: Compilation) -> Profile:
@@ -204,7 +220,7 @@ def _measured(compilation: Compilation) -> Profile:
 def estimate(compilation: Compilation, why: str = "") -> Profile:
     """Raises CompileError if the device's own figures are unknown."""
     found = compilation.once(estimate, lambda: _estimated(compilation))
-    return dataclasses.replace(found, method=f"{found.method} {why}".rstrip())
+    return dataclasses.replace(found, method=" ".join(filter(None, [_ROUGH, why, found.method])))
 
 
 def _peaks(compilation: Compilation) -> Peaks:
@@ -218,7 +234,7 @@ def _peaks(compilation: Compilation) -> Peaks:
     if is_bare_text:
         raise CompileError(
             "No time can be estimated: this HLO is a GPU's, and does not say which. Open its dump folder, where XLA "
-            "describes the card."
+            "describes the card, or open it as a file with its gpu_target_config.pbtxt beside it."
         )
     raise CompileError(
         "No time can be estimated: ipyhlo has no peak figures for this GPU. Measure it on the card, with profile() and "
@@ -230,7 +246,7 @@ def _estimated(compilation: Compilation) -> Profile:
     flow, peaks = Flow(compilation.final(HLO).listing), _peaks(compilation)
     timer = Timer(compilation, flow)
     ops = timer.estimates()
-    method = [f"It comes from FLOPs and bytes at the peak figures of {peaks}, and may be off by several times."]
+    method = [f"Its rates are the peak figures of {peaks}."]
     if any(flow.ops[at].name == "conditional" for at in flow.scheduled()):
         method.append("Every branch is taken to run.")
     if unknown := [op.opcode for op in ops if op.bound == "unknown" and op.seconds]:
@@ -256,7 +272,7 @@ def _of_one_trip(flow: Flow, timer: Timer) -> str:
     loop = max(loops, key=loops.__getitem__)
     inner = ", with the loops inside it taken once" if any(flow.loop_around(at) == loop for at in loops) else ""
     return (
-        f"There is no total, since {units.loop(flow.source(loop))} is of unknown length. "
+        f"There is no total, since {units.loop(flow.source(loop))} is of unknown length.\n"
         f"An estimate of one trip{inner}: {duration(loops[loop])}."
     )
 

@@ -13,6 +13,7 @@ from typing import Literal
 from more_itertools import map_reduce
 
 from ipyhlo.analysis import units
+from ipyhlo.analysis.attribution.figures import Placed
 from ipyhlo.analysis.attribution.lineage import Lineage
 from ipyhlo.analysis.time.merged_ops import Merged, Part, Shares, shares_of
 from ipyhlo.compilation import Compilation
@@ -20,7 +21,7 @@ from ipyhlo.ir.hlo import attributes
 from ipyhlo.ir.hlo.cost_analysis import IDLE, Meter, Work
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Source
-from ipyhlo.ir.scopes import Scope
+from ipyhlo.ir.scopes import Phase, Scope
 
 _FLOPS_PER_TRANSCENDENTAL = 10
 Bound = Literal["compute", "memory", "network", "unknown"]
@@ -29,7 +30,7 @@ _HOLDERS = {"while": "the loop's own overhead", "conditional": "the choice of a 
 
 
 @dataclass(frozen=True)
-class OpTime:
+class OpTime(Placed):
     """The time that one instruction of the final HLO takes.
 
     `name`, `opcode`: the instruction's name, and its kind.
@@ -40,6 +41,8 @@ class OpTime:
     `bound`: "compute", "memory" or "network", whichever takes longest at the target's peak figures; or "unknown", as
         for a library call that does not say what it computes.
     `note`: what else to know, such as which lines were fused.
+    `scope`: the modules and named scopes around it, outermost first.
+    `phase`: "forward", "backward", "recomputed" or "other".
     """
 
     name: str
@@ -50,6 +53,8 @@ class OpTime:
     opcode: str
     sources: tuple[Source, ...] = field(repr=False)
     note: str = ""
+    scope: Scope = field(default=(), repr=False)
+    phase: Phase = field(default="other", repr=False)
     _parts: Shares = field(default=(), repr=False)
 
     @property
@@ -71,10 +76,12 @@ def _by_line(parts: Shares) -> tuple[tuple[Source, float], ...]:
 
 def shared(op: OpTime, parts: Shares) -> OpTime:
     """The op, with its time shared among these parts."""
-    if not (lines := [source for source, _ in _by_line(parts)]):
+    if not parts:
         return op
+    lines = [source for source, _ in _by_line(parts)]
     sources = tuple({source.whole_line: source for source in (*lines, *op.sources)}.values())
-    return dataclasses.replace(op, source=lines[0], sources=sources, _parts=parts)
+    source, scope, phase = next((part.site for part in parts if lines and part.source is lines[0]), parts[0].site)
+    return dataclasses.replace(op, source=source, sources=sources, scope=scope, phase=phase, _parts=parts)
 
 
 def summed(ops: Iterable[OpTime]) -> Shares:
@@ -109,7 +116,8 @@ def unbounded_loops(flow: Flow) -> list[int]:
 
 class Timer:
     def __init__(self, compilation: Compilation, flow: Flow) -> None:
-        self._lineage, self._merged = Lineage(compilation, flow), Merged(compilation, flow)
+        self._lineage = Lineage(compilation, flow)
+        self._merged = Merged(compilation, flow, self._lineage)
         self._flow, self._meter = flow, Meter(flow)
         self._peaks = compilation.target.device.peaks
 
@@ -130,7 +138,7 @@ class Timer:
     def timed(self, at: int, seconds: float, count: int | None) -> OpTime:
         op, work = self._flow.ops[at], self._work(at)
         limits = self._limits(work)
-        opcode, sources, scope = self._described(at)
+        opcode, sources, leader = self._described(at)
         note = f"fused over {units.lines(sources)}" if len(sources) > 1 else ""
         if is_one_kernel(self._flow, at):
             note = "the whole loop is one kernel"
@@ -141,7 +149,7 @@ class Timer:
         elif reader := self._lineage.reordered_for(at):
             is_others = sources and sources[0].whole_line != reader.whole_line
             note = f"it reorders the value of {units.line(sources[0])} for this line" if is_others else note
-            sources = [reader]
+            sources, leader = [reader], at
         if not sources and (made_at := self._lineage.made_at(at)):
             sources = [made_at]
         bound = max(limits, key=limits.__getitem__) if any(limits.values()) else "unknown"
@@ -152,7 +160,7 @@ class Timer:
         if len(lines := _by_line(shares)) > 1:
             note = f"XLA merged the work of {units.lines(each for each, _ in lines)}, which share its time"
         found = OpTime(op.label[1:], source, seconds, count, bound, opcode, tuple(sources), note)
-        return shared(found, shares or shares_of([Part(source, scope, 1)]))
+        return shared(found, shares or (Part(self._lineage.site(leader, source), 1.0),))
 
     def _work(self, at: int) -> Work:
         if not is_one_kernel(self._flow, at):
@@ -174,12 +182,12 @@ class Timer:
             "network": work.sent_bytes / peaks.link_bytes_per_second if peaks.link_bytes_per_second else 0,
         }
 
-    def _described(self, at: int) -> tuple[str, list[Source], Scope]:
-        """What to call an op, its lines with the most arithmetic first, and the scope of that one."""
+    def _described(self, at: int) -> tuple[str, list[Source], int]:
+        """What to call an op, its lines with the most arithmetic first, and the op that does that."""
         flow, op = self._flow, self._flow.ops[at]
         if op.name not in _FUSIONS and not is_one_kernel(flow, at):
             source, target = None if op.name == "copy" else flow.source(at), attributes.call_target(op)
-            return f"call of {target}" if target else op.name, [source] if source else [], flow.scope(at)
+            return f"call of {target}" if target else op.name, [source] if source else [], at
         # From the result back, so that in a tie its line is first.
         work = {inner: self._meter.arithmetic(inner) for inner in reversed(list(self._inside(at)))}
         weights = {inner: each.flops + _FLOPS_PER_TRANSCENDENTAL * each.transcendentals for inner, each in work.items()}
@@ -189,7 +197,7 @@ class Timer:
         leading = [max(ops, key=weights.__getitem__) for ops in ordered]
         heaviest = flow.ops[max(weights, key=weights.__getitem__)].name if weights else ""
         opcode = f"{heaviest} fusion".strip() if op.name in _FUSIONS else "loop"
-        return opcode, [located[inner] for inner in leading], flow.scope(leading[0] if leading else at)
+        return opcode, [located[inner] for inner in leading], leading[0] if leading else at
 
     def _inside(self, at: int) -> Iterator[int]:
         flow = self._flow

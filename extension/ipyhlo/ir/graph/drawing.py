@@ -68,8 +68,7 @@ def build(alignment: Alignment, focus: str = "", opened: str = "auto", flipped: 
         notes.append(f"Showing the neighbourhood of {around}: {len(visible)} of {len(alignment.after.ops):,} ops.")
     if left_out:
         notes.append("Unchanged constants and tuple elements are left out.")
-    dot = _dot(nodes, visible, edges, is_open, holders)
-    return Graph(dot, " ".join(notes), standing_for.get(start, ""))
+    return Graph(dot(nodes, visible, edges, is_open, holders), " ".join(notes), standing_for.get(start, ""))
 
 
 def _neighbourhood(start: str, edges: set[tuple[str, str]]) -> set[str]:
@@ -86,8 +85,13 @@ def _neighbourhood(start: str, edges: set[tuple[str, str]]) -> set[str]:
     return near
 
 
-def _dot(
-    nodes: dict[str, Node], visible: list[str], edges: set[tuple[str, str]], is_open: set[str], holders: set[str]
+def dot(
+    nodes: dict[str, Node],
+    visible: list[str],
+    edges: set[tuple[str, str]],
+    is_open: set[str],
+    holders: set[str],
+    direction: str = "TB",
 ) -> str:
     def text(label: str) -> str:
         """Graphviz gives a meaning to backslashes, entities and angle brackets."""
@@ -98,7 +102,7 @@ def _dot(
     def fill(graph: graphviz.Digraph, holder: str | None) -> None:
         for name in members.get(holder, ()):
             node = nodes[name]
-            if name == holder and node.kind == "func.func" and node.change == "same":
+            if name == holder and (node.is_module or (node.kind == "func.func" and node.change == "same")):
                 continue  # the cluster's name says it all
             label = node.title if name in holders else node.label
             classes = node.change
@@ -115,6 +119,7 @@ def _dot(
     root = graphviz.Digraph(
         graph_attr={
             "bgcolor": "transparent",
+            "rankdir": direction,
             "ranksep": "0.14",
             "nodesep": "0.12",
             "nslimit": "4",

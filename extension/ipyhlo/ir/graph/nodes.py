@@ -26,11 +26,12 @@ _DEEPEST = 8
 class Node:
     """Its id is `a` or `b` and a line number, for the text after or before. An argument's has a suffix."""
 
-    op: Op | str  # or an argument's label
+    op: Op | str  # or the label of an argument or a module
     change: str
     inside: str | None  # the node whose cluster holds it
     inputs: list[str] = field(default_factory=list)
     called: str = ""  # a function that is drawn apart
+    is_module: bool = False
 
     @property
     def kind(self) -> str:

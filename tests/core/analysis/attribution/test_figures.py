@@ -6,9 +6,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 import ipyhlo
-from ipyhlo.analysis.communication import collectives
-from ipyhlo.analysis.memory import peak_memory
-from ipyhlo.analysis.time import profile
+from ipyhlo.analysis.attribution.tree import breakdown_of
 from ipyhlo.ir import scopes
 
 
@@ -32,7 +30,7 @@ def shapes(*dims):
 def by_scope(breakdown):
     found = {}
     for figure in breakdown.figures:
-        found[figure.scope] = found.get(figure.scope, 0) + figure.amount
+        found[figure.site.scope] = found.get(figure.site.scope, 0) + figure.amount
     return found
 
 
@@ -42,12 +40,12 @@ def run():
 
 
 def test_time_is_shared_between_two_calls_of_one_line_by_their_work(run):
-    seconds = by_scope(profile.breakdown(run.profile()))
+    seconds = by_scope(breakdown_of(run.profile()))
     assert seconds["block", "wide"] / seconds["block", "narrow"] == pytest.approx(3, rel=0.01)
 
 
 def test_a_figure_of_time_has_its_callers_outermost_first(run):
-    stacks = {each.scope: [frame.text for frame in each.stack] for each in profile.breakdown(run.profile()).figures}
+    stacks = {each.site.scope: [frame.text for frame in each.stack] for each in breakdown_of(run.profile()).figures}
     assert stacks["block", "wide"][-2:] == ["b = dense(x, wide)", "return x @ w"]
     assert stacks["block", "narrow"][-2:] == ["a = dense(x, narrow)", "return x @ w"]
 
@@ -59,7 +57,7 @@ def test_memory_goes_to_the_scope_that_makes_it():
         with jax.named_scope("large"):
             return a, jnp.cos(x)
 
-    held = by_scope(peak_memory.breakdown(ipyhlo.code_xla(two)(*shapes((4, 1000))).memory()))
+    held = by_scope(breakdown_of(ipyhlo.code_xla(two)(*shapes((4, 1000))).memory()))
     assert held == {(): 16_000, ("large",): 16_000, ("small",): 4_000}
 
 
@@ -71,7 +69,7 @@ def test_a_collective_goes_to_the_scope_that_needs_it():
             return x.sum(0)
 
     x = jax.ShapeDtypeStruct((64, 128), jnp.float32, sharding=jax.NamedSharding(mesh, P("x")))
-    assert by_scope(collectives.breakdown(ipyhlo.code_xla(total)(x).collectives)) == {("loss",): 2 * 512 * 7 / 8}
+    assert by_scope(breakdown_of(ipyhlo.code_xla(total)(x).collectives)) == {("loss",): 2 * 512 * 7 / 8}
 
 
 def test_a_scope_is_the_same_under_every_transformation():

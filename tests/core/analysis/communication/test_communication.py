@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 import fsdp
 import gpt2
 import ipyhlo
-from ipyhlo.analysis.communication.collectives import breakdown
+from ipyhlo.analysis.attribution.tree import breakdown_of
 from programs import needs_cuda, ramp, sharded
 
 MESH = AbstractMesh((4, 2), ("x", "y"), axis_types=(AxisType.Auto,) * 2)
@@ -35,7 +35,7 @@ def gathers(run):
 def test_fsdp_gathers_are_told_from_tensor_parallel_sums(target):
     step, arguments = fsdp.train_step()
     run = ipyhlo.code_xla(step, target=target)(*arguments)
-    rows = {(row.source.text, row.group): row for row in breakdown(run.collectives).rows}
+    rows = {(row.source.text, row.group): row for row in breakdown_of(run.collectives).rows}
     assert {collective.count for collective in run.collectives} == {16} and len(rows) == 6
     for line, weight in ((UP, "params['up']"), (DOWN, "params['down']")):
         gather, total = rows[line, "all-gather over fsdp"], rows[line, "all-reduce over tp"]
@@ -64,7 +64,7 @@ def test_combined_sums_are_shared_out_to_their_lines(target):
         return (hidden @ large).sum()
 
     run = ipyhlo.code_xla(jax.grad(loss, (0, 1)), target=target)(array((16, 32)), array((32, 64)), array((8, 16), "x"))
-    by_line = {row.source.text: row.amount for row in breakdown(run.collectives).rows}
+    by_line = {row.source.text: row.amount for row in breakdown_of(run.collectives).rows}
     sent = 4 * 2 * 3 / 4  # bytes for each element, on a ring of four
     assert by_line == {"hidden = jnp.tanh(x @ small)": 16 * 32 * sent, "return (hidden @ large).sum()": 32 * 64 * sent}
 
@@ -206,7 +206,7 @@ def test_bytes_sent_are_those_of_a_ring(collective, share):
     local = jax.shard_map(collective, mesh=MESH, in_specs=P("x"), out_specs=P("x"), check_vma=False)
     found = ipyhlo.code_xla(local)(array((4 * 1024,), "x")).collectives
     assert found.bytes_sent == share * 4096
-    assert found.summary.startswith("In one call, each device sends")
+    assert found.summary.startswith("Each device sends")
 
 
 @needs_cuda

@@ -146,7 +146,7 @@ def test_each_moment_of_a_trace_counts_once(seed):
 def test_without_values_it_is_an_estimate_and_says_so_everywhere(tmp_path):
     found = ipyhlo.code_xla(stacked)(shape(1024, 512), shape(7, 512, 512)).profile()
     assert not found.is_measured and "x is abstract" in found.summary and found.ops[0].count == 7
-    for shown in (found.summary, repr(found).splitlines()[1], found.to_html(), found.save(tmp_path / "t").read_text()):
+    for shown in (found.summary, repr(found).splitlines()[2], found.to_html(), found.save(tmp_path / "t").read_text()):
         assert "estimate" in shown
 
 

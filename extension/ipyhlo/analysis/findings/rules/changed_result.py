@@ -14,6 +14,7 @@ from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.alignment import Alignment
 from ipyhlo.ir.model import Source
 from ipyhlo.mlir.pipeline import pattern_name
+from ipyhlo.options.spelling import spelt_out
 from ipyhlo.options.table import Options
 from ipyhlo.passes import safe_patterns
 from ipyhlo.passes.plan import Planned
@@ -50,7 +51,8 @@ def _finding(compilation: Compilation, reason: str) -> Finding:
     excuse = f" It may assume {promised[0]}, which you set." if promised and is_pattern else ""
     message = f"{what} {step.name} changes the result: {reason}{excuse}"
     gain = "the result is that of jax.jit again" if remedy else ""
-    return Finding("changed_result", message, compilation.step(step), _source(step), remedy, gain)
+    advice = f"With {' '.join(spelt_out(remedy))}, {gain}." if remedy else ""
+    return Finding("changed_result", message, compilation.step(step), _source(step), remedy, gain, advice=advice)
 
 
 class _Patterns:

@@ -18,6 +18,7 @@ from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.step import Step
 
 LARGE_COPY_BYTES = 64 << 10
+_ADVICE = "Compute what needs the old value from the new one, so that nothing reads the old after the update."
 
 
 def _whole_copies(flow: Flow) -> Iterator[int]:
@@ -52,7 +53,9 @@ def find(compilation: Compilation) -> Iterator[Proposal]:
     def proposal(kind: str, message: str, at: int, source: Source | None, runs: int) -> Proposal:
         op = flow.ops[at]
         step = _maker(compilation, flow.listing.lines[op.line])
-        finding = Finding(kind, message, step, source, weight=hlo_types.size_in_bytes(op.type) * runs / MIB)
+        finding = Finding(
+            kind, message, step, source, weight=hlo_types.size_in_bytes(op.type) * runs / MIB, advice=_ADVICE
+        )
         return Proposal(finding, dict(flags))
 
     in_loop: dict[tuple[int, str], list[int]] = collections.defaultdict(list)

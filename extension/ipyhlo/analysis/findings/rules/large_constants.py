@@ -42,7 +42,8 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
         yield Finding(
             "captured_constant",
             f"The function captures a constant {value.type} ({size(value.bytes)}){called}. The compiled program keeps "
-            "it, and does not see it change. Pass it as an argument.",
+            "it, and does not see it change.",
+            advice="Pass it as an argument.",
             source=read,
             weight=value.bytes / MIB,
         )

@@ -20,8 +20,8 @@ LEAST_ADDED = 1_000
 # Every fusion and call brings some of these, and they make no code.
 _WRAPPING = IDLE | {"broadcast", "broadcast-in-dim", "call", "func", "fusion", "reshape", "return"}
 _INLINERS = ("call-inliner", "flatten-call-graph", "inline")
-_FUSED = " It computes a chain of cheap ops again in every kernel that reads it. A scan keeps the chain short."
-_INLINED = " It copies a function into each of its calls. A scan or a vmap would call it from one place."
+_FUSED = " It computes a chain of cheap ops again in every kernel that reads it.", "A scan keeps the chain short."
+_INLINED = " It copies a function into each of its calls.", "A scan or a vmap would call it from one place."
 
 
 def _makes_code(name: str) -> bool:
@@ -65,8 +65,10 @@ def find(compilation: Compilation) -> Iterator[Finding | Proposal]:
             continue
         source, where = _copied(step, after - before)
         is_fusion = step.op_changes.get("fusion", 0) > 0
-        advice = _FUSED if is_fusion else _INLINED if step.name in _INLINERS else ""
-        message = f"{step.name} multiplies the program from {before:,} ops to {after:,}{where}.{advice}"
-        finding = Finding("op_growth", message, compilation.step(step), source, weight=(after - before) / HUNDRED_OPS)
+        why, advice = _FUSED if is_fusion else _INLINED if step.name in _INLINERS else ("", "")
+        message = f"{step.name} multiplies the program from {before:,} ops to {after:,}{where}.{why}"
+        finding = Finding(
+            "op_growth", message, compilation.step(step), source, weight=(after - before) / HUNDRED_OPS, advice=advice
+        )
         options = switching_off(compilation, step)
         yield Proposal(finding, options, Gauge("ops", _final_size, "{:,}".format)) if is_fusion else finding

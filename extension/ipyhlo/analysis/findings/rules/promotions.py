@@ -104,10 +104,10 @@ def _finding(flow: Flow, source: Source, at: int, met: str, wide: set[int], amou
     among = f", with {units.counted(products, 'matrix product')}," if products else ""
     message = (
         f"Here {hlo_types.without_layouts(narrow)} meets {met}, and is promoted from {old} to {new}. From there "
-        f"on, {units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}. Cast the other operand to "
-        f"{old}, or if it is a NumPy scalar, use a Python number."
+        f"on, {units.counted(len(wide), 'op')}{among} compute {units.size(amount)} in {new}."
     )
-    return Finding("dtype_promotion", message, source=source, weight=amount / 2 / MIB)
+    advice = f"Cast the other operand to {old}, or if it is a NumPy scalar, use a Python number."
+    return Finding("dtype_promotion", message, source=source, weight=amount / 2 / MIB, advice=advice)
 
 
 class _Widenings:

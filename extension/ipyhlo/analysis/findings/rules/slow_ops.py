@@ -33,7 +33,8 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     for source, slow in by_line.items():
         flops = sum(meter.of_op(at).flops * (flow.runs(flow.ops[at].parent, guess=True) or 0) for at in slow)
         if flops >= LEAST_FLOPS:
-            yield Finding("slow_op", _message(flow, slow), source=source, weight=flops / _FLOPS_PER_WEIGHT)
+            message, advice = _in_words(flow, slow)
+            yield Finding("slow_op", message, source=source, weight=flops / _FLOPS_PER_WEIGHT, advice=advice)
 
 
 def _is_in_the_librarys_order(convolution: Op) -> bool:
@@ -47,7 +48,7 @@ def _is_nested(flow: Flow, at: int) -> bool:
     return any(flow.ops[each].name in ("while", "conditional") or _is_nested(flow, each) for each in callers)
 
 
-def _message(flow: Flow, slow: list[int]) -> str:
+def _in_words(flow: Flow, slow: list[int]) -> tuple[str, str]:
     loop = flow.loop_around(slow[0])
     place = "a branch" if loop is None else "a loop"
     is_unrollable = loop is not None and flow.trips(loop) is not None
@@ -57,5 +58,5 @@ def _message(flow: Flow, slow: list[int]) -> str:
     count = units.counted(len(slow), "convolution")
     return (
         f"{count} in {place} cannot use the CPU's fast library, which is often ten or more times as quick. XLA puts "
-        f"the axes in that library's order only outside loops and branches. {cure}."
-    )
+        "the axes in that library's order only outside loops and branches."
+    ), f"{cure}."

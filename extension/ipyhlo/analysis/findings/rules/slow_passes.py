@@ -37,8 +37,11 @@ def among(compilation: Compilation, results: list[StageResult]) -> Iterator[Find
             continue
         message = f"{slowest.name} takes {seconds:.2f} s, {seconds / total:.0%} of the compile time up to LLVM."
         if folds:
-            message += " It evaluates constant ops in XLA's slow interpreter; pass such values as arguments."
-        finding = Finding("slow_pass", message, compilation.step(slowest), source, weight=seconds / TENTH_OF_A_SECOND)
+            message += " It evaluates constant ops in XLA's slow interpreter."
+        advice = "Pass such values as arguments." if folds else ""
+        finding = Finding(
+            "slow_pass", message, compilation.step(slowest), source, weight=seconds / TENTH_OF_A_SECOND, advice=advice
+        )
         gauge = Gauge("the compile", trials.compile_seconds, units.duration)
         proposal = Proposal(finding, switching_off(compilation, slowest), gauge)
         yield proposal if folds or slowest.id.stage == STABLEHLO.name else finding

@@ -52,10 +52,10 @@ def find(compilation: Compilation) -> Iterator[Finding]:
         stack = " Stack the arrays that each trip reads, and scan over them." if has_own_arguments else ""
         message = (
             f"The Python loop at {units.line(start)}{nested} is unrolled: about {trips:,} trips make {ops:,} ops, "
-            "and XLA compiles each. With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles "
-            f"one trip.{stack}"
+            "and XLA compiles each."
         )
-        yield Finding("unrolled_loop", message, source=loop.lines.most_common(1)[0][0], weight=weight)
+        advice = f"With jax.lax.scan or fori_loop, or vmap if the trips are independent, it compiles one trip.{stack}"
+        yield Finding("unrolled_loop", message, source=loop.lines.most_common(1)[0][0], weight=weight, advice=advice)
 
 
 def _loops(flow: Flow, outside: frozenset[tuple[str, int]]) -> dict[Source, _Loop]:

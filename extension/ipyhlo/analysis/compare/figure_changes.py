@@ -1,0 +1,110 @@
+"""How the figures of two runs differ: in all, and in the modules and lines that changed most."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from more_itertools import map_reduce
+
+from ipyhlo.analysis import overview, units
+from ipyhlo.analysis.attribution.figures import Breakdown, Figure
+from ipyhlo.analysis.attribution.tree import OWN_OPS, Attributed, breakdown_of
+from ipyhlo.analysis.communication.collectives import collectives
+from ipyhlo.analysis.memory.peak_memory import memory
+from ipyhlo.analysis.time import profile
+from ipyhlo.compilation import Compilation
+from ipyhlo.errors import CompileError
+from ipyhlo.ir import source_files
+from ipyhlo.ir.model import Source
+from ipyhlo.options.spelling import spelt_out
+from ipyhlo.options.table import Options
+
+_LEAST_SHARE = 0.01  # of the larger total
+_MOST_ROWS = 6
+MEASURED = overview.ESTIMATE._replace(label="Time (measured)", spell=units.duration)
+_QUESTIONS: dict[overview.Gauge, Callable[[Compilation], Attributed]] = {
+    overview.PEAK: memory,
+    overview.ESTIMATE: profile.estimate,
+    overview.SENT: collectives,
+}
+
+
+class Change(NamedTuple):
+    gauge: overview.Gauge
+    a: float | None
+    b: float | None
+    where: str = ""  # a module or a line
+    sources: tuple[Source | None, Source | None] = (None, None)  # that line, in each
+
+    @property
+    def ratio(self) -> float | None:
+        return None if not self.a or self.b is None else self.b / self.a
+
+    @property
+    def cells(self) -> list[str]:
+        """The figure in a, that in b, and the change."""
+        return [self.gauge.spelt(self.a), self.gauge.spelt(self.b), self._in_words]
+
+    @property
+    def _in_words(self) -> str:
+        if self.a is None or self.b is None:
+            return ""
+        if self.a == self.b or (ratio := self.ratio) is None:
+            return "none" if self.a == self.b else "new"
+        if ratio >= 2:
+            return f"×{ratio:.3g}" if ratio < 100 else f"×{ratio:,.0f}"
+        return f"{'+' if ratio > 1 else '−'}{units.share(abs(ratio - 1), 1)}"
+
+
+def name_of(compilation: Compilation) -> str:
+    """The cell or script that made it, and its options."""
+    program = compilation.program
+    labels = {source_files.label(file) for file, _ in program.calling_lines if source_files.is_users(file)}
+    cells = [label for label in labels if re.fullmatch(r"In\[\d+\]", label)]
+    made_in = max(cells, key=lambda label: int(label[3:-1]), default=min(labels, default=program.name))
+    return " ".join([made_in, *spelt_out(compilation.options.differences(Options()))])
+
+
+def in_all(a: Compilation, b: Compilation) -> list[Change]:
+    return [Change(gauge, gauge.of(a), gauge.of(b)) for gauge in overview.GAUGES]
+
+
+def by_module(a: Compilation, b: Compilation) -> list[Change]:
+    """Like layers are summed, so that blocks/*/attention is one row. A module's row leaves out those inside it."""
+    paths: set[str] = set()
+
+    def path(figure: Figure) -> str:
+        paths.add(found := re.sub(r"(?<![^/_])\d+(?![^/])", "*", "/".join(figure.site.scope)))
+        return found
+
+    return [
+        each._replace(where=f"{each.where} {OWN_OPS}") if any(it.startswith(f"{each.where}/") for it in paths) else each
+        for each in _largest(a, b, path)
+    ]
+
+
+def by_line(a: Compilation, b: Compilation) -> list[Change]:
+    """A line is known by its text, since two cells hold one function at different places."""
+    return _largest(a, b, lambda figure: (source.text or str(source)) if (source := figure.site.source) else "")
+
+
+def _largest(a: Compilation, b: Compilation, place: Callable[[Figure], str]) -> list[Change]:
+    weighed = []
+    for gauge, breakdowns in _breakdowns(a, b):
+        old, new = (map_reduce(each.figures, place) for each in breakdowns)
+        total = max(each.total for each in breakdowns)
+        for where in filter(None, old | new):
+            was, now = (sum(each.amount for each in side.get(where, ())) for side in (old, new))
+            first, second = (side[where][0].site.source if where in side else None for side in (old, new))
+            if total and (share := abs(now - was) / total) >= _LEAST_SHARE:
+                weighed.append((share, Change(gauge, was, now, where, (first, second))))
+    return [change for _, change in sorted(weighed, key=lambda each: -each[0])[:_MOST_ROWS]]
+
+
+def _breakdowns(a: Compilation, b: Compilation) -> Iterator[tuple[overview.Gauge, list[Breakdown]]]:
+    for gauge, question in _QUESTIONS.items():
+        with contextlib.suppress(CompileError):  # one of them cannot answer
+            yield gauge, [breakdown_of(question(each)) for each in (a, b)]
