@@ -18,6 +18,11 @@ PATIENCE = 1_000 * int(os.environ.get("IPYHLO_BROWSER_SECONDS", 90))
 expect.set_options(timeout=PATIENCE)
 WIDTH, HEIGHT = 1400, 1100
 SETUP = "%load_ext ipyhlo\nimport ipyhlo, jax, jax.numpy as jnp"
+SECTIONS = {
+    "Passes": ("jaxpr", "StableHLO", "XLA", "LLVM", "native", "Diff", "Before", "After", "Graph"),
+    "Performance": ("Time", "Memory", "Collectives", "Shardings", "Cost"),
+    "Numbers": ("NaN", "Blame", "Reduce"),
+}
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -113,8 +118,8 @@ class Server:
             yield notebook
 
 
-def opened_in(window, name, width=WIDTH):
-    window.set_viewport_size({"width": width, "height": HEIGHT})
+def opened_in(window, name, width=WIDTH, height=HEIGHT):
+    window.set_viewport_size({"width": width, "height": height})
     window.evaluate("async (path) => { await jupyterapp.commands.execute('docmanager:open', { path }) }", name)
     return Notebook(window)
 
@@ -167,7 +172,7 @@ class Explorer:
         self.root = root
         self.code = root.locator(".ih-code")
         self.heading = root.locator(".ih-heading")
-        self.notices = root.locator(".ih-notices")
+        self.notices = root.locator(".ih-toolbar")
         self.panel = root.locator(".ih-panel")
         self.selected = root.locator('.ih-pass[aria-selected="true"] .ih-name')
         expect(root).to_be_visible()
@@ -180,9 +185,22 @@ class Explorer:
         expect(self.root.locator(".ih-main")).to_have_attribute("data-step", self.row(name).get_attribute("data-key"))
 
     def tab(self, name):
-        tab = self.root.get_by_role("tab", name=name).first
-        tab.click()
-        expect(tab).to_have_attribute("aria-selected", "true")
+        """Open the view that holds a stage or a panel, and then that."""
+        section = next((section for section, names in SECTIONS.items() if name in names), None)
+        for each in filter(None, [section, name]):
+            tab = self.root.get_by_role("tab", name=each, exact=True).first
+            if each == name or tab.get_attribute("aria-selected") != "true":
+                tab.click()
+            expect(tab).to_have_attribute("aria-selected", "true")
+
+    def add_pass(self, name):
+        if self.root.get_by_role("button", name="pipeline…").get_attribute("aria-expanded") != "true":
+            self.press("pipeline…")
+        self.root.get_by_label("A pass to add").select_option(name)
+        self.press("Add the pass")
+
+    def unfold(self, title):
+        self.panel.locator("summary", has_text=title).first.click()
 
     def press(self, name):
         self.root.get_by_role("button", name=name).first.click()

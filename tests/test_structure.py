@@ -124,7 +124,7 @@ def test_a_new_kind_of_program_is_one_file_and_one_row(copy):
                 print(str(refusal).split()[0], "lacks: it is an HloModule." in str(refusal))
     """
     refusals = [f"{name}() True" for name in ("first_nan", "blame", "reduce", "memory", "execute")]
-    assert copy.prints(script) == ["1024.0 Findings Time Collectives Shardings Cost", "True", *refusals]
+    assert copy.prints(script) == ["1024.0 Time Cost Findings", "True", *refusals]
 
 
 def test_a_new_framework_is_one_file_and_one_row(copy):
@@ -183,7 +183,7 @@ def test_a_new_finding_and_a_new_panel_are_each_one_file_and_its_registration(co
     script = """
         run = ipyhlo.code_xla(jnp.tanh)(jnp.ones(3))
         reader = Reader(run)
-        print(*(finding.kind for finding in run.findings), reader.panel("Findings").blocks[0].text)
+        print(*(finding.kind for finding in run.findings), reader.panel("Findings").blocks[1].blocks[0].text)
         print("Name" in [tab.name for tab in views.about(reader.session).panels], reader.panel("Name").blocks[0].text)
     """
     assert copy.prints(script) == ["tanh It has 1 tanh.", "True tanh"]

@@ -24,10 +24,10 @@ def notebook(server, browser, request):
     with contextlib.ExitStack() as stack:
         opened = []
 
-        def open_(*cells, name=None, app="lab", width=lab.WIDTH):
+        def open_(*cells, name=None, app="lab", width=lab.WIDTH, height=lab.HEIGHT):
             name = name or server.write(lab.SETUP, *cells)
             if app == "lab":
-                opening = lab.opened_in(request.getfixturevalue("window"), name, width)
+                opening = lab.opened_in(request.getfixturevalue("window"), name, width, height)
             else:
                 opening = server.open(browser, name, app, width)
             opened.append(stack.enter_context(opening))

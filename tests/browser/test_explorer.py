@@ -57,9 +57,9 @@ def test_a_new_user_opens_the_tour_steps_through_the_passes_and_legalizes_chlo(s
 
     explorer.press("Copy cell")
     expect(explorer.notices).to_contain_text("Copied")
-    assert opened.page.evaluate("navigator.clipboard.readText()") == (
-        "%%code_hlo legalize_chlo_to_stablehlo=true -o first --at stablehlo:chlo-legalize-to-stablehlo:0"
-    )
+    line, _, body = opened.page.evaluate("navigator.clipboard.readText()").partition("\n")
+    assert line == "%%code_hlo legalize_chlo_to_stablehlo=true -o first --at stablehlo:chlo-legalize-to-stablehlo:0"
+    assert body.strip() == next(each for each in sources if each.startswith("%%code_hlo")).partition("\n")[2].strip()
 
 
 def test_toggles_links_graphs_and_searches(notebook):
@@ -93,8 +93,9 @@ def test_toggles_links_graphs_and_searches(notebook):
     expect(explorer.code.locator(".ih-selected.ih-removed")).to_contain_text("stablehlo.divide")
 
     # The pipeline editor.
-    explorer.tab("Pipeline")
-    explorer.root.get_by_label("Add a pass").select_option("sccp")
+    explorer.press("pipeline…")
+    explorer.root.get_by_label("A pass to add").press("ArrowDown")  # which only chooses
+    explorer.add_pass("sccp")
     expect(explorer.root).to_have_attribute("data-cell", re.compile("symbol-dce,sccp$"))
     explorer.press("Move sccp earlier")
     expect(explorer.root).to_have_attribute("data-cell", re.compile("sccp,symbol-dce$"))
@@ -151,6 +152,23 @@ def test_opening_an_enzyme_pass_lists_patterns_with_checkboxes(notebook):
     expect(explorer.heading).to_contain_text("switched off")
 
 
+@needs_enzyme
+def test_a_copied_cell_opens_at_the_inner_step_that_was_in_view(notebook):
+    opened = notebook("traces = []", SINH, "")
+    opened.run_all()
+    explorer = opened.explorer()
+    explorer.press("List the patterns")
+    explorer.select("transpose_transpose")
+    explorer.press("Copy cell")
+    expect(explorer.notices).to_contain_text("Copied the cell")
+    paste = (
+        "jupyterapp.shell.currentWidget.model.cells.get(3).sharedModel.setSource(await navigator.clipboard.readText())"
+    )
+    opened.page.evaluate(f"async () => {paste}")
+    opened.run(3)
+    expect(opened.explorer(1).selected).to_have_text("transpose_transpose")
+
+
 @needs_one_run
 def test_each_run_of_a_pass_has_its_own_checkbox(notebook):
     opened = notebook("%%code_xla\ndef f(a, b): return a / jnp.sqrt(b)\nf(jnp.ones(4), jnp.ones(4))")
@@ -177,8 +195,7 @@ def test_each_run_of_a_pass_has_its_own_checkbox(notebook):
 
 def test_a_late_reply_never_replaces_a_newer_one(gated):
     explorer, gate = gated
-    explorer.tab("Pipeline")
-    explorer.root.get_by_label("Add a pass").select_option("wait")
+    explorer.add_pass("wait")
     expect(explorer.notices).to_contain_text("Stop")
     explorer.option("optimize").select_option("false")
     explorer.wait_for_cell("%%code_hlo optimize=false")
@@ -197,10 +214,12 @@ def test_questions_are_answered_by_one_click(notebook):
     mask.panel.get_by_role("button", name="algsimp", exact=True).click()
     expect(mask.selected).to_have_text("algsimp")
     mask.press("Pin")
+    mask.tab("XLA")
     mask.row("algsimp").get_by_role("checkbox").click(modifiers=["Shift"])
+    mask.tab("Compare")
     expect(mask.panel).to_contain_text("They part in the hlo stage, at algsimp")
     mask.press("Time both")
-    expect(mask.panel).to_contain_text("a runs in")
+    expect(mask.panel.locator("tr", has_text="Time (measured)")).to_contain_text(re.compile(r"\d .?s.*\d .?s"))
     mask.press("What did my toggle change?")
     expect(mask.code.locator(".ih-removed", has_text="select(")).to_be_visible()
 
@@ -258,6 +277,8 @@ def test_stablehlo_shows_while_xla_works_and_an_interrupt_stops_it(notebook):
         expect(explorer.notices).to_contain_text("XLA: spmd-partitioning")
         stop()
         expect(explorer.notices).to_contain_text("Stopped.")
+    explorer.select("Input")
+    expect(explorer.notices).not_to_contain_text("Stopped.")
     opened.run(3)
     expect(opened.cell(3)).to_contain_text("kept/None")
 

@@ -25,23 +25,24 @@ def test_from_a_figure_to_its_op_and_its_line(notebook):
     explorer.tab("Memory")
     expect(explorer.panel).to_contain_text("saved for the backward pass")
     expect(source.locator(".ih-row", has_text="softmax").locator(".ih-amount")).to_contain_text("MiB")
-    explorer.panel.locator(".ih-timeline svg").click()
+    explorer.panel.locator(".ih-timeline svg").hover()
     op = explorer.panel.locator(".ih-timeline [aria-live]").inner_text().split(" at ")[1].split(",")[0]
+    explorer.panel.locator(".ih-timeline svg").click()
     expect(explorer.code.locator(".ih-selected")).to_contain_text(f"{op} = ")
     expect(source.locator(".ih-lit").first).to_be_in_viewport()
 
     explorer.tab("Time")
     expect(source).to_contain_text("Time (estimate)")
     explorer.press("Measure it")
-    expect(explorer.panel).to_contain_text("Measured in")
+    expect(explorer.panel).to_contain_text("It takes")
     explorer.panel.locator(".ih-items button").first.click()
     expect(explorer.code.locator(".ih-selected .ih-amount")).to_contain_text("s")
+    explorer.tab("Time")
     with opened.page.expect_download() as saved:
         explorer.press("Save the trace for Perfetto")
     assert json.loads(saved.value.path().read_text())["traceEvents"][0]["args"]["name"] == "measured"
-    explorer.tab("Source")
     explorer.press("Hide these figures")
-    expect(explorer.root.locator(".ih-amount:visible")).to_have_count(0)
+    expect(source.locator(".ih-amount")).to_have_count(0)
 
     sharded = opened.explorer(1)
     sharded.tab("Collectives")

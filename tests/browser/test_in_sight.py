@@ -36,15 +36,14 @@ def test_changes_stay_within_a_narrow_pane_and_the_explorer_can_fill_the_window(
 def test_a_compile_that_lands_spares_what_is_being_typed_and_what_is_being_copied(gated):
     explorer, gate = gated
     keyboard = explorer.root.page.keyboard
+    explorer.add_pass("wait")
     explorer.press("more…")
-    explorer.tab("Pipeline")
-    explorer.root.get_by_label("Add a pass").select_option("wait")
     explorer.press("Copy cell")
     explorer.option("excluded_passes").click()
     keyboard.type("alg")
     gate.touch()
     explorer.wait_for_cell("%%code_hlo optimize=cse,wait")
-    expect(explorer.notices).to_contain_text("Copied: %%code_hlo optimize=cse,wait")
+    expect(explorer.notices).to_contain_text("%code_hlo optimize=cse,wait")
     keyboard.type("simp\n")
     explorer.wait_for_cell("%%code_hlo optimize=cse,wait excluded_passes=algsimp")
 
@@ -117,6 +116,8 @@ def test_moves_searches_following_a_line_and_the_keyboard(notebook):
     expect(explorer.code.locator(".ih-lit", has_text="= sin ")).to_have_count(1)
     explorer.tab("native")
     expect(root.locator(".ih-touched")).to_have_count(1)
+    expect(root.locator('.ih-touched[aria-selected="true"]')).to_have_count(1)
+    expect(root.locator(".ih-source .ih-lit, .ih-source .ih-caller").filter(has_text="second =")).to_be_visible()
     explorer.press("Stop following")
     expect(root.locator(".ih-touched")).to_have_count(0)
 
@@ -177,6 +178,12 @@ def test_a_graph_opens_on_the_change_and_keeps_its_place(notebook):
     expect(scan.root.locator(".node", has_text="tanh")).to_be_visible()
     scan.press("Fit")
     assert scan.root.locator(".ih-canvas svg").evaluate(SCALE) >= 0.7
+    scan.tab("XLA")
+    scan.press("Collapse all")
+    scan.root.locator(".node.closed", has_text="while").click()
+    loop = scan.root.locator(".cluster", has_text="while")
+    expect(loop).to_be_visible()
+    assert is_within(loop, scan.root.locator(".ih-canvas"))
 
 
 def test_a_reload_keeps_the_toggles_and_a_restart_says_what_to_do(notebook):
@@ -204,6 +211,7 @@ def test_a_reload_keeps_the_toggles_and_a_restart_says_what_to_do(notebook):
     expect(opened.cell(2)).to_contain_text("KeyboardInterrupt")
 
     opened.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    explorer.press("more…")
     explorer.option("no_nan").click()
     expect(explorer.notices).to_contain_text("restarted or shut down. Run the cell again.")
     expect(explorer.option("no_nan")).not_to_be_checked()
@@ -221,6 +229,7 @@ def test_pins_reach_other_explorers_and_links_reach_their_instruction(notebook):
     expect(first.selected).to_have_text("fusion")
     for explorer in (first, second):
         explorer.tab("Collectives")
+        explorer.unfold("Every collective")
         explorer.panel.get_by_role("button", name="all-reduce", exact=True).click()
         expect(explorer.code.locator(".ih-selected")).to_contain_text("all-reduce(")
         assert is_within(explorer.code.locator(".ih-selected .ih-gutter"), explorer.code)
@@ -237,14 +246,14 @@ def test_pins_reach_other_explorers_and_links_reach_their_instruction(notebook):
 
 def test_edits_during_one_compile_add_up_and_stop_takes_them_back(gated):
     explorer, gate = gated
-    explorer.tab("Pipeline")
+    toggle = explorer.option("legalize_chlo_to_stablehlo")
     for _ in range(2):
-        explorer.root.get_by_label("Add a pass").select_option("wait")
-        explorer.option("fastmath").check()
+        explorer.add_pass("wait")
+        toggle.check()
         explorer.press("Stop")
-        expect(explorer.option("fastmath")).not_to_be_checked()
-        expect(explorer.panel.locator(".ih-chip")).to_have_count(1)
+        expect(toggle).not_to_be_checked()
+        expect(explorer.root.locator(".ih-pipeline .ih-chip")).to_have_count(1)
     for name in ("wait", "sccp"):
-        explorer.root.get_by_label("Add a pass").select_option(name)
+        explorer.add_pass(name)
     gate.touch()
     explorer.wait_for_cell("%%code_hlo optimize=cse,wait,sccp")

@@ -18,5 +18,5 @@ def test_modules_of_one_text_are_picked_and_finished_hlo_has_a_graph(notebook):
     expect(explorer.root.locator(".ih-title")).to_have_text("pjit_blend")
     expect(explorer.root).to_contain_text("already partitioned")
     expect(explorer.code).to_contain_text("all-gather")
-    explorer.root.locator("[data-id=Collectives]").click()
-    expect(explorer.root.locator(".ih-panel")).to_contain_text("blend.py")
+    explorer.tab("Collectives")
+    expect(explorer.panel).to_contain_text("blend.py")

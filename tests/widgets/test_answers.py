@@ -67,7 +67,7 @@ def test_every_answer_has_its_declared_type_and_common_passes_are_explained(name
     run = case(name, optimize=True)
     wire, other = Wire(run), {"optimize": "false"}
     for stage in wire.start.stages:
-        view = wire.ask(protocol.GetView(stage.name, {}, [], or_draft=True))
+        view = wire.ask(protocol.GetView(stage.name, {}, [], since=None))
         for row in (row for row in view.rows if row.before != row.after):
             parts = protocol.GetDoc(row.after), protocol.GetDiff(row.before, row.after)
             doc, diff = map(wire.ask, parts)
@@ -79,14 +79,16 @@ def test_every_answer_has_its_declared_type_and_common_passes_are_explained(name
         assert not stage.has_graph or "<svg" in wire.ask(protocol.GetGraph(last.before, last.after, "", "auto", [])).svg
     for row in wire.start.rows[1:-1]:
         assert bool(wire.ask(protocol.GetInside("stablehlo", row.key, {})).rows) == row.opens
-    panels = (tab.name for tab in wire.about.panels if tab.name != "Reduce")  # which needs a fault
+    panels = [tab.name for tab in wire.about.panels if tab.name != "Reduce"]  # which needs a fault
+    assert wire.ask(protocol.GetFigure("Memory", {}, False)).text.endswith("B")
     assert all(wire.ask(protocol.GetPanel(name, {}, False)).blocks for name in panels)
     assert "cse" in wire.ask(protocol.GetCatalog()).names
     assert wire.ask(protocol.GetCheck({}, True)).verdict == "same result"
-    assert "Only a has optimize" not in wire.ask(protocol.GetComparison(None, {}, other)).summary
+    assert len(wire.ask(protocol.GetComparison(None, {}, other)).texts) == 2
+    assert "Only b has optimize=true" in str(wire.ask(protocol.GetOverview({}, other)).blocks)
     assert wire.ask(protocol.GetVerdict({}, other)).verdict == "identical"
     assert "agree" in wire.ask(protocol.GetFirstDifference({}, other)).blocks[0].text
-    assert min(wire.ask(protocol.GetTimes({}, other)).seconds) > 0
+    assert all(cell.endswith("s") for cell in wire.ask(protocol.GetTimes({}, other)).cells[:2])
     assert "traceEvents" in wire.ask(protocol.GetTrace({})).json
     assert wire.ask(protocol.GetReport({})).html.startswith("<!doctype")
     assert wire.ask(protocol.GetOpening()).about == wire.about

@@ -6,7 +6,7 @@ import pytest
 
 import fsdp
 import ipyhlo
-from asking import Reader
+from asking import Reader, of_kind
 from ipyhlo.run import compilation_of
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stablehlo import STABLEHLO
@@ -22,10 +22,6 @@ def sharded_step():
     return ipyhlo.code_xla(step)(*arguments)
 
 
-def blocks(content, kind):
-    return [block for block in content.blocks if isinstance(block, kind)]
-
-
 @pytest.mark.parametrize("panel", ["Memory", "Time", "Collectives"])
 def test_the_gutter_is_on_the_final_hlo_and_on_the_users_lines(sharded_step, panel):
     reader = Reader(sharded_step)
@@ -34,21 +30,23 @@ def test_the_gutter_is_on_the_final_hlo_and_on_the_users_lines(sharded_step, pan
     assert content.gutter.doc == result.after and all(" = " in lines[at] for at in content.gutter.ops)
     [(file, amounts)] = content.gutter.lines.items()
     assert any("jax.nn.gelu" in content.gutter.files[file].lines[line] for line in amounts)
-    table = blocks(content, protocol.Table)[0]
-    assert sum(row[0].share for row in table.rows) == pytest.approx(1, abs=0.1)
-    sought = [item.link.place.seek for row in table.rows for item in row[-1].items]
+    [flame] = of_kind(content, protocol.Flame)
+    for way in flame.ways:
+        assert sum(frame.amount.share for frame in way.root.children) == pytest.approx(1, abs=0.01)
+    sought = {item.link.place.seek for item in of_kind(content, protocol.Item)}
+    assert sought
     assert all(sum(seek in line for line in lines) == 1 for seek in sought)
 
 
 def test_the_charts_highest_column_is_the_peak(sharded_step):
-    [chart] = blocks(Reader(sharded_step).panel("Memory"), protocol.Chart)
+    [chart] = of_kind(Reader(sharded_step).panel("Memory"), protocol.Chart)
     highest, peak = max(chart.columns, key=lambda column: column.height), sharded_step.memory().peak
     assert highest.place.seek == f"{peak.instruction} = " and highest.line.line == peak.source.line
 
 
 def test_the_pictures_show_which_devices_hold_which_shard(sharded_step):
-    [card] = blocks(Reader(sharded_step).panel("Shardings"), protocol.Card)
-    pictures = {grid.caption: [[tile.text for tile in row] for row in grid.tiles] for grid in card.pieces}
+    grids = of_kind(Reader(sharded_step).panel("Shardings"), protocol.Grid)
+    pictures = {grid.caption: [[tile.text for tile in row] for row in grid.tiles] for grid in grids}
     assert pictures["The mesh"] == pictures["P('fsdp', 'tp')"] == [["0", "1"], ["2", "3"], ["4", "5"], ["6", "7"]]
     assert pictures["P('fsdp')"] == [["0,1"], ["2,3"], ["4,5"], ["6,7"]]
     assert pictures["P(None, 'tp', 'fsdp')"] == [["0", "2", "4", "6"], ["1", "3", "5", "7"]]
@@ -62,7 +60,7 @@ def test_the_time_panel_runs_the_program_only_when_asked():
     assert "estimate" in estimated.blocks[0].text and "estimate" in estimated.gutter.title
     assert all("estimate" in amount.title for amount in estimated.gutter.ops.values())
     measured = reader.ask(protocol.GetPanel("Time", {}, False, measures=True))
-    assert "Measured" in measured.blocks[0].text and measured.gutter.title == "Time"
+    assert measured.blocks[0].text.startswith("It takes") and measured.gutter.title == "Time"
 
 
 def test_the_static_view_holds_the_answers_and_compiles_nothing_more(sharded_step):

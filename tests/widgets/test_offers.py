@@ -10,7 +10,8 @@ from ipyhlo_widgets.answers import views
 from programs import needs_cuda, ramp
 
 RUNNING = {"NaN", "Blame", "Reduce"}
-EVERY = {"Findings", "Memory", "Time", "Collectives", "Shardings", "Cost", *RUNNING}
+EVERY = {"Findings", "Memory", "Time", "Cost", *RUNNING}
+SHARDED = {"Collectives", "Shardings"}
 
 
 def wave(x):
@@ -58,6 +59,12 @@ def test_what_is_offered_is_answered_and_what_is_hidden_is_refused(tmp_path, mak
             reader.panel(name)
 
 
+def test_communication_is_offered_on_several_devices_also_for_their_final_hlo():
+    x = jax.device_put(ramp(8), jax.NamedSharding(jax.make_mesh((8,), ("x",)), jax.P("x")))
+    assert set(Reader(ipyhlo.code_xla(jnp.sum)(x)).view("hlo").panels) == EVERY | SHARDED
+    assert set(Reader(ipyhlo.code_ir(jax.jit(jnp.sum).lower(x).compile().as_text())).view("hlo").panels) >= SHARDED
+
+
 def test_a_toggle_changes_what_is_offered():
     reader = Reader(ipyhlo.code_xla(wave)(ramp(3)))
     assert "Reduce" in reader.view("hlo").panels
@@ -79,4 +86,4 @@ def test_reduce_it_is_not_offered_for_a_failure_that_cannot(tmp_path):
 
 def test_a_report_has_no_panel_that_runs_the_program():
     session = Reader(ipyhlo.code_xla(wave)(ramp(3))).session
-    assert {tab.name for tab in views.about(session, is_live=False).panels} == EVERY - RUNNING
+    assert {tab.name for tab in views.about(session, is_live=False).panels} == SHARDED | EVERY - RUNNING

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import ipyhlo
-from asking import Reader
+from asking import Reader, of_kind
 from ipyhlo.run import compilation_of
 from ipyhlo_widgets import pins, protocol, session
 from ipyhlo_widgets.answers import documents, notices, pass_list, views
@@ -162,8 +162,8 @@ def test_a_pin_reaches_another_program_and_the_comparison_opens_with_options_and
     pins.pin(first.session.base)
     pinned = pins.seen_from(second.session)
     assert not pinned.is_own and pins.seen_from(first.session).is_own
-    summary = second.ask(protocol.GetComparison(None, {}, pinned.token)).summary
-    assert summary.startswith("Only a has optimize=true. The values of v differ.")
+    [causes] = of_kind(second.ask(protocol.GetOverview({}, pinned.token)), protocol.Table, headings=["What differs"])
+    assert causes.rows[:2] == [["Only a has optimize=true."], ["The values of v differ."]]
     pins.pin(second.session.base)
     with pytest.raises(ipyhlo.CompileError, match="pinned since"):
         second.ask(protocol.GetComparison(None, {}, pinned.token))

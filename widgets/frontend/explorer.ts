@@ -14,10 +14,11 @@ export function mount(parent: HTMLElement, store: Store): () => void {
     root.popover = root.popover ? null : "manual";
     if (root.popover) root.showPopover();
   };
-  const toolbar = new Toolbar(store, flipFullWindow);
+  const panels = new Panels(store);
+  const toolbar = new Toolbar(store, panels, flipFullWindow);
   const passes = new PassList(store);
   const step = new StepView(store);
-  const panels = new Panels(store, step.source);
+  const body = h("div", "ih-body", passes.element, step.element);
   const keys: Record<string, () => void> = {
     ArrowDown: () => passes.step(1),
     ArrowUp: () => passes.step(-1),
@@ -43,6 +44,7 @@ export function mount(parent: HTMLElement, store: Store): () => void {
     ArrowRight: null,
   };
   const keysAt = (target: Element): Record<string, (() => void) | null> => {
+    if (panels.open) return { Escape: keys.Escape };
     if (target.matches(".ih-pane")) return { ...keys, ...inText };
     return target.matches(".ipyhlo, .ih-passes") ? { ...keys, Enter: () => step.focusText() } : keys;
   };
@@ -63,25 +65,28 @@ export function mount(parent: HTMLElement, store: Store): () => void {
     "div",
     { class: "ipyhlo", tabindex: 0, "aria-label": "ipyhlo explorer" },
     toolbar.element,
-    h("div", "ih-body", passes.element, step.element),
-    panels.element,
+    h("div", "ih-work", body, panels.element, step.source.element),
   );
   parent.append(root);
   // The notebook's single-key shortcuts, such as d d, match any focused element inside a cell. Notebook 7 catches them
   // on the document, before they reach us, so only a listener on the window can keep them out.
   window.addEventListener("keydown", onkeydown, true);
 
-  let drawnFor: unknown[] = [];
   const draw: Record<Topic, () => void> = {
     view: () => {
-      if (drawnFor[0] !== store.view || drawnFor[1] !== store.edits) toolbar.draw();
-      drawnFor = [store.view, store.edits];
+      toolbar.draw();
       root.dataset.cell = store.view.cell;
       passes.draw();
     },
     step: () => step.draw(),
     status: () => toolbar.drawNotices(),
-    panel: () => panels.draw(),
+    figures: () => toolbar.strip.draw(),
+    panel: () => {
+      body.inert = Boolean(panels.open); // it keeps its size and its scroll, unseen
+      panels.draw();
+      toolbar.draw();
+      toolbar.strip.draw();
+    },
     counts: () => passes.drawCounts(),
     gutter: () => step.drawGutter(),
     line: () => step.showLine(),

@@ -51,7 +51,9 @@ function fitFrame(): void {
 
 async function openReport(data: Report): Promise<void> {
   const backend = new ReportBackend(data);
-  mount(document.body, new Store(data.about, backend, await backend.ask(data.opening).answer));
+  const store = new Store(data.about, backend, await backend.ask(data.opening).answer);
+  store.panel = data.panel;
+  mount(document.body, store);
   if (location.hash === "#framed") fitFrame();
 }
 

@@ -37,23 +37,26 @@ export type Overrides = Record<string, string | null>;
 
 export type Span = [number, number];
 
+/** It is in the front row in the stages `in_front`. */
 export interface Control {
   name: string;
   choices: Array<string>;
   help: string;
   needsEnzyme: boolean;
+  inFront: Array<string>;
 }
 
 export interface PanelTab {
   name: string;
+  view: string;
   button: string;
-  isCounted: boolean;
-  isNotable: boolean;
+  figure: string;
 }
 
-/** `output` is the variable that the cell stores its run in, if any, and `stage` the one that its magic opens at. */
+/** `output` is the variable that the cell stores its run in, if any, and `stage` the one that its magic opens at. `code` is what follows the options in the cell: a space and a call, or a new line and the cell's body. */
 export interface About {
   output: string;
+  code: string;
   stage: string;
   controls: Array<Control>;
   panels: Array<PanelTab>;
@@ -160,7 +163,7 @@ export interface GetGraph {
   before: string;
   after: string;
   focus: string;
-  opened: "all" | "auto" | "none";
+  opened: "all" | "auto" | "modules" | "none";
   flipped: Array<string>;
 }
 
@@ -242,6 +245,7 @@ export interface Row {
   opens: boolean;
   switch: Switch | null;
   instruction: Place | null;
+  lines: Array<[string, number]>;
 }
 
 /** How many of an op a stage starts with, and by how many each row changes that. */
@@ -260,7 +264,7 @@ export interface Failure {
   panel: string;
 }
 
-/** Two views with one `identity` have the same options. `ops` has every op that occurs. In a draft, XLA has run all its passes, and is still generating code. A small program is compiled unasked. `panels` are those that this run can answer. */
+/** Two views with one `identity` have the same options. `ops` has every op that occurs. In a draft, XLA is still at work: on its passes if it has `steps_so_far`, and otherwise on code. A small program is compiled unasked. `panels` are those that this run can answer, and `files` have the lines of its kernels. */
 export interface View {
   identity: string;
   title: string;
@@ -282,18 +286,21 @@ export interface View {
   panels: Array<string>;
   runsPasses: boolean;
   isDraft: boolean;
+  stepsSoFar: number | null;
+  files: Record<string, File>;
   isSmall: boolean;
   versions: Record<string, string>;
   docs: Array<Doc>;
   diffs: Array<Diff>;
 }
 
+/** With `since`, a draft will do if it has more steps than that. */
 export interface GetView {
   kind: "GetView";
   stage: string;
   options: Record<string, string | null>;
   edits: Array<SetOption | SetFlags | SwitchPass | Undo>;
-  orDraft: boolean;
+  since: number | null;
 }
 
 export interface Inside {
@@ -350,12 +357,14 @@ export interface Remedy {
   edits: Array<SetOption>;
 }
 
-/** A click follows it. */
+/** A click follows it. In a comparison, `side` is "a" for a line of the other run. */
 export interface SourceLine {
   kind: "SourceLine";
   text: string;
   file: string;
   line: number;
+  side: string;
+  label: string;
 }
 
 /** `share` is of the whole, from 0 to 1. */
@@ -411,10 +420,68 @@ export interface Note {
   text: string;
 }
 
-export interface Card {
-  kind: "Card";
+export interface Headline {
+  kind: "Headline";
   text: string;
   pieces: Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>;
+}
+
+/** What to do. */
+export interface Advice {
+  kind: "Advice";
+  text: string;
+  pieces: Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>;
+}
+
+export interface Pieces {
+  kind: "Pieces";
+  pieces: Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>;
+}
+
+/** One bar, split into named amounts. */
+export interface Parts {
+  kind: "Parts";
+  names: Array<string>;
+  amounts: Array<Amount>;
+}
+
+/** A node of a flame graph, with its share in each phase, and the rows of its largest lines. */
+export interface Frame {
+  name: string;
+  amount: Amount;
+  phases: Array<number>;
+  phasesInWords: string;
+  rows: Array<Array<string | Code | Link | Remedy | SourceLine | Amount | Items | Measure | Export | Grid>>;
+  notes: Array<string>;
+  children: Array<Frame>;
+  isRest: boolean;
+  isHeaviest: boolean;
+}
+
+export interface Way {
+  name: string;
+  root: Frame;
+}
+
+/** The same figures, summed in several ways. It has `phases` if the program has more than one. */
+export interface Flame {
+  kind: "Flame";
+  ways: Array<Way>;
+  opening: string;
+  phases: Array<string>;
+}
+
+export interface Fold {
+  kind: "Fold";
+  title: string;
+  blocks: Array<Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled>;
+}
+
+/** A row of blocks, with a label at its side. */
+export interface Labelled {
+  kind: "Labelled";
+  label: string;
+  blocks: Array<Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled>;
 }
 
 /** A row's note, if it has one, runs under all its cells. */
@@ -445,9 +512,10 @@ export interface Chart {
   caption: string;
   columns: Array<Column>;
   ceiling: number | null;
+  top: string;
 }
 
-export type Block = Note | Card | Table | Verbatim | Chart;
+export type Block = Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled;
 
 /** Amounts to show beside the lines of the text named `doc`, and beside those of the user's `files`. */
 export interface Gutter {
@@ -459,13 +527,27 @@ export interface Gutter {
 }
 
 export interface Content {
-  blocks: Array<Note | Card | Table | Verbatim | Chart>;
-  count: number;
+  blocks: Array<Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled>;
   gutter: Gutter | null;
 }
 
 export interface GetPanel {
   kind: "GetPanel";
+  name: string;
+  options: Record<string, string | null>;
+  checkAtAnyCost: boolean;
+  measures: boolean;
+}
+
+/** A panel's figure in the strip. If the program does not compile, there is its `failure` instead. */
+export interface Figure {
+  text: string;
+  isNotable: boolean;
+  failure: Failure | null;
+}
+
+export interface GetFigure {
+  kind: "GetFigure";
   name: string;
   options: Record<string, string | null>;
   checkAtAnyCost: boolean;
@@ -487,6 +569,7 @@ export interface Check {
   reason: string;
   waits: boolean;
   panel: string;
+  failure: Failure | null;
 }
 
 export interface GetCheck {
@@ -515,16 +598,32 @@ export interface Pinned {
 
 /** `texts` has the final IR of each run that reached `stage`. */
 export interface Compared {
-  signatures: [string, string];
-  summary: string;
   stage: string;
   texts: Array<string>;
-  tables: Array<Table>;
 }
 
 export interface GetComparison {
   kind: "GetComparison";
   stage: string | null;
+  options: Record<string, string | null>;
+  other: Record<string, string | null> | string | null;
+}
+
+/** Each of the `figures` is a label, a's, b's and the change. `files` have the lines that the `blocks` name. `obstacle` says why the two cannot be run, or is "". `line` is the one that changed most. */
+export interface Overview {
+  headline: string;
+  names: [string, string];
+  signatures: [string, string];
+  figures: Array<Array<string>>;
+  obstacle: string;
+  isCheapToRun: boolean;
+  blocks: Array<Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled>;
+  line: SourceLine | null;
+  files: Record<string, File>;
+}
+
+export interface GetOverview {
+  kind: "GetOverview";
   options: Record<string, string | null>;
   other: Record<string, string | null> | string | null;
 }
@@ -547,7 +646,7 @@ export interface GetFirstDifference {
 }
 
 export interface Times {
-  seconds: [number, number];
+  cells: Array<string>;
 }
 
 export interface GetTimes {
@@ -560,18 +659,21 @@ export interface Page {
   html: string;
 }
 
+/** It opens at the step with the address `at`, and at a `panel` if one is named. */
 export interface GetReport {
   kind: "GetReport";
   options: Record<string, string | null>;
+  at: string;
+  panel: string;
 }
 
-export type AnyQuestion = GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFirstDifference | GetGraph | GetInside | GetOpening | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
+export type AnyQuestion = GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFigure | GetFirstDifference | GetGraph | GetInside | GetOpening | GetOverview | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
 
 /** Unless the reader asked for it, its work gives way to all other. */
 export interface Ask {
   kind: "Ask";
   id: string;
-  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFirstDifference | GetGraph | GetInside | GetOpening | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
+  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFigure | GetFirstDifference | GetGraph | GetInside | GetOpening | GetOverview | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
   isAsked: boolean;
 }
 
@@ -635,7 +737,7 @@ export type Reply = Received | Progress | Answered | Refused | Stopped;
 
 /** An answer in a saved report: a span of the bytes in one of its chunks. See archive.py. */
 export interface Stored {
-  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFirstDifference | GetGraph | GetInside | GetOpening | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
+  question: GetCatalog | GetCheck | GetComparison | GetCounts | GetDiff | GetDoc | GetFigure | GetFirstDifference | GetGraph | GetInside | GetOpening | GetOverview | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
   chunk: number;
   span: [number, number];
 }
@@ -643,6 +745,7 @@ export interface Stored {
 export interface Report {
   about: About;
   opening: GetView;
+  panel: string;
   answers: Array<Stored>;
   chunks: Array<string>;
 }
@@ -654,10 +757,12 @@ export interface Answers {
   GetCounts: Counts;
   GetDiff: Diff;
   GetDoc: Doc;
+  GetFigure: Figure;
   GetFirstDifference: Content;
   GetGraph: Drawing;
   GetInside: Inside;
   GetOpening: Opening;
+  GetOverview: Overview;
   GetPanel: Content;
   GetReport: Page;
   GetTexts: Texts;

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ipyhlo.errors import CompileError
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.steps.node import Node, PassId
@@ -17,9 +19,14 @@ def key(id_: PassId) -> str:
 
 
 def address(stage: str, key_: str) -> str:
-    """As `--at` takes it. A step inside another has the outer one's."""
-    name = {INPUT: ":input", RESULT: ""}.get(key_, ":" + key_.partition("/")[0].replace("#", ":"))
-    return stage + name
+    """As `--at` takes it, such as hlo:algsimp:2. A step inside another follows that one, after a slash."""
+    return stage + {INPUT: ":input", RESULT: ""}.get(key_, ":" + key_.replace("#", ":"))
+
+
+def within(outer: str, inner: str) -> str:
+    """The key of a step inside another, from the part of its address after the slash."""
+    numbered = re.fullmatch(r"(.*):([\d.]+)", inner)
+    return f"{outer}/{numbered[1]}#{numbered[2]}" if numbered else f"{outer}/{inner}"
 
 
 def inside(result: StageResult, key_: str) -> list[Node]:

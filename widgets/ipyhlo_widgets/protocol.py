@@ -30,23 +30,30 @@ class Question(Variant, Generic[A]):
 
 
 class Control(Record):
+    """It is in the front row in the stages `in_front`."""
+
     name: str
     choices: list[str]
     help: str
     needs_enzyme: bool
+    in_front: list[str]
 
 
 class PanelTab(Record):
     name: str
+    view: str  # the top-level view that it is in
     button: str  # what asks for its content, or "" if opening it does
-    is_counted: bool  # its tab shows a count, so it is worked out unasked
-    is_notable: bool  # any count is worth a look
+    figure: str  # its label in the strip, or "" if it has no figure there
 
 
 class About(Record):
-    """`output` is the variable that the cell stores its run in, if any, and `stage` the one that its magic opens at."""
+    """`output` is the variable that the cell stores its run in, if any, and `stage` the one that its magic opens at.
+
+    `code` is what follows the options in the cell: a space and a call, or a new line and the cell's body.
+    """
 
     output: str
+    code: str
     stage: str
     controls: list[Control]
     panels: list[PanelTab]
@@ -161,7 +168,7 @@ class GetGraph(Question[Drawing]):
     before: str
     after: str
     focus: str
-    opened: Literal["auto", "all", "none"]
+    opened: Literal["auto", "all", "none", "modules"]
     flipped: list[str]
 
 
@@ -255,6 +262,7 @@ class Row(Record):
     opens: bool = False
     switch: Switch | None = None
     instruction: Place | None = None
+    lines: list[tuple[str, int]] = msgspec.field(default_factory=list)  # a kernel's, each a file's key and a number
 
 
 class OpHistory(Record):
@@ -278,8 +286,8 @@ class Failure(Record):
 class View(Record):
     """Two views with one `identity` have the same options. `ops` has every op that occurs.
 
-    In a draft, XLA has run all its passes, and is still generating code. A small program is compiled unasked.
-    `panels` are those that this run can answer.
+    In a draft, XLA is still at work: on its passes if it has `steps_so_far`, and otherwise on code. A small program is
+    compiled unasked. `panels` are those that this run can answer, and `files` have the lines of its kernels.
     """
 
     identity: str
@@ -302,6 +310,8 @@ class View(Record):
     panels: list[str]
     runs_passes: bool
     is_draft: bool
+    steps_so_far: int | None
+    files: dict[str, File]
     is_small: bool
     versions: dict[str, str]
     docs: list[Doc]
@@ -309,10 +319,12 @@ class View(Record):
 
 
 class GetView(Question[View]):
+    """With `since`, a draft will do if it has more steps than that."""
+
     stage: str
     options: Overrides
     edits: list[Edit]
-    or_draft: bool
+    since: int | None = None
 
 
 class Inside(Record):
@@ -370,11 +382,13 @@ class Remedy(Variant):
 
 
 class SourceLine(Variant):
-    """A click follows it."""
+    """A click follows it. In a comparison, `side` is "a" for a line of the other run."""
 
     text: str
     file: str
     line: int
+    side: str = ""
+    label: str = ""
 
 
 class Amount(Variant):
@@ -429,9 +443,66 @@ class Note(Variant):
     text: str
 
 
-class Card(Variant):
+class Headline(Variant):
     text: str
     pieces: list[Piece]
+
+
+class Advice(Variant):
+    """What to do."""
+
+    text: str
+    pieces: list[Piece]
+
+
+class Pieces(Variant):
+    pieces: list[Piece]
+
+
+class Parts(Variant):
+    """One bar, split into named amounts."""
+
+    names: list[str]
+    amounts: list[Amount]
+
+
+class Frame(Record):
+    """A node of a flame graph, with its share in each phase, and the rows of its largest lines."""
+
+    name: str
+    amount: Amount
+    phases: list[float]
+    phases_in_words: str
+    rows: list[list[Piece]]
+    notes: list[str]
+    children: list[Frame]
+    is_rest: bool  # it is only what its parent holds besides its other children
+    is_heaviest: bool
+
+
+class Way(Record):
+    name: str
+    root: Frame
+
+
+class Flame(Variant):
+    """The same figures, summed in several ways. It has `phases` if the program has more than one."""
+
+    ways: list[Way]
+    opening: str
+    phases: list[str]
+
+
+class Fold(Variant):
+    title: str
+    blocks: list[Block]
+
+
+class Labelled(Variant):
+    """A row of blocks, with a label at its side."""
+
+    label: str
+    blocks: list[Block]
 
 
 class Table(Variant):
@@ -462,9 +533,10 @@ class Chart(Variant):
     caption: str
     columns: list[Column]
     ceiling: float | None
+    top: str  # the amount that a height of 1 stands for
 
 
-Block = Note | Card | Table | Verbatim | Chart
+Block = Headline | Note | Pieces | Table | Verbatim | Chart | Parts | Flame | Advice | Fold | Labelled
 
 
 class Gutter(Record):
@@ -479,11 +551,25 @@ class Gutter(Record):
 
 class Content(Record):
     blocks: list[Block]
-    count: int = 0
     gutter: Gutter | None = None
 
 
 class GetPanel(Question[Content]):
+    name: str
+    options: Overrides
+    check_at_any_cost: bool
+    measures: bool = False
+
+
+class Figure(Record):
+    """A panel's figure in the strip. If the program does not compile, there is its `failure` instead."""
+
+    text: str
+    is_notable: bool = False
+    failure: Failure | None = None
+
+
+class GetFigure(Question[Figure]):
     name: str
     options: Overrides
     check_at_any_cost: bool
@@ -505,6 +591,7 @@ class Check(Record):
     reason: str
     waits: bool
     panel: str
+    failure: Failure | None = None
 
 
 class GetCheck(Question[Check]):
@@ -537,15 +624,34 @@ class Pinned(Record):
 class Compared(Record):
     """`texts` has the final IR of each run that reached `stage`."""
 
-    signatures: tuple[str, str]
-    summary: str
     stage: str
     texts: list[str]
-    tables: list[Table]
 
 
 class GetComparison(Question[Compared]):
     stage: str | None
+    options: Overrides
+    other: Overrides | str | None
+
+
+class Overview(Record):
+    """Each of the `figures` is a label, a's, b's and the change. `files` have the lines that the `blocks` name.
+
+    `obstacle` says why the two cannot be run, or is "". `line` is the one that changed most.
+    """
+
+    headline: str
+    names: tuple[str, str]
+    signatures: tuple[str, str]
+    figures: list[list[str]]
+    obstacle: str
+    is_cheap_to_run: bool
+    blocks: list[Block]
+    line: SourceLine | None
+    files: dict[str, File]
+
+
+class GetOverview(Question[Overview]):
     options: Overrides
     other: Overrides | str | None
 
@@ -566,7 +672,7 @@ class GetFirstDifference(Question[Content]):
 
 
 class Times(Record):
-    seconds: tuple[float, float]
+    cells: list[str]  # a's, b's and the change
 
 
 class GetTimes(Question[Times]):
@@ -579,7 +685,11 @@ class Page(Record):
 
 
 class GetReport(Question[Page]):
+    """It opens at the step with the address `at`, and at a `panel` if one is named."""
+
     options: Overrides
+    at: str = ""
+    panel: str = ""
 
 
 AnyQuestion = (
@@ -589,10 +699,12 @@ AnyQuestion = (
     | GetCounts
     | GetDiff
     | GetDoc
+    | GetFigure
     | GetFirstDifference
     | GetGraph
     | GetInside
     | GetOpening
+    | GetOverview
     | GetPanel
     | GetReport
     | GetTexts
@@ -682,5 +794,6 @@ class Stored(Record):
 class Report(Record):
     about: About
     opening: GetView
+    panel: str
     answers: list[Stored]
     chunks: list[str]

@@ -33,8 +33,10 @@ def name_of(snapshot: Snapshot) -> str:
 
 
 class Session:
-    def __init__(self, base: Compilation, compared_with: Compilation | None = None, output: str = "") -> None:
-        self.base, self.compared_with, self.output = base, compared_with, output
+    def __init__(
+        self, base: Compilation, compared_with: Compilation | None = None, output: str = "", code: str = ""
+    ) -> None:
+        self.base, self.compared_with, self.output, self.code = base, compared_with, output, code
         self._touched: Cache[tuple[str, str], list[Source]] = Cache(limit=300)  # by a step's two texts
         self._counts: Cache[tuple[str, str], Counts] = Cache(limit=2_000)
         self._compilations: Cache[str, Compilation] = Cache(limit=12)

@@ -9,9 +9,10 @@ import re
 from collections.abc import Collection
 
 import msgspec
+from more_itertools import map_reduce
 
 from ipyhlo.ir import source_excerpts
-from ipyhlo.ir.model import Source
+from ipyhlo.ir.model import Source, edition_key
 from ipyhlo_widgets import protocol
 
 _LONGEST_LINE = 4_000
@@ -46,16 +47,21 @@ class Sources:
         ]
 
     def files(self) -> dict[str, protocol.File]:
-        excerpts = source_excerpts.of((stack[0] for stack in self._numbers), self._calling_lines)
-        return {
-            key_of(file): protocol.File(excerpt.label, {at: _as_typed(line) for at, line in excerpt.lines.items()})
-            for file, excerpt in excerpts.items()
-        }
+        found: dict[str, protocol.File] = {}
+        for edition, sources in map_reduce((stack[0] for stack in self._numbers), lambda each: each.edition).items():
+            for file, excerpt in source_excerpts.of(sources, self._calling_lines).items():
+                lines = {at: _as_typed(line) for at, line in excerpt.lines.items()}
+                found[_key(edition_key(file, edition))] = protocol.File(excerpt.label, lines)
+        return found
+
+
+def key_of(source: Source) -> str:
+    """What the browser knows its file by, in place of a path. Two stored versions of one file are two."""
+    return _key(source.lines_key)
 
 
 @functools.lru_cache(2_048)
-def key_of(file: str) -> str:
-    """What the browser knows a file by, in place of its path."""
+def _key(file: str) -> str:
     return "f" + hashlib.sha256(file.encode(errors="replace")).hexdigest()[:10]
 
 
@@ -68,7 +74,7 @@ def _in_utf16(source: Source) -> protocol.Source:
 
     start, end = column(source.line, source.column), column(source.end_line, source.end_column)
     place = f"{source.label}:{source.line}"
-    return protocol.Source(key_of(source.file), source.line, start, source.end_line, end, place, str(source), [])
+    return protocol.Source(key_of(source), source.line, start, source.end_line, end, place, str(source), [])
 
 
 def _as_typed(line: str) -> str:

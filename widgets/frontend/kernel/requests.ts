@@ -35,6 +35,7 @@ export class Requests {
   constructor(
     private readonly backend: Backend,
     private readonly onProgress: () => void,
+    private readonly onAsked: () => void = () => {},
   ) {}
 
   /**
@@ -42,6 +43,7 @@ export class Requests {
    * reply is kept from replacing a newer one.
    */
   ask<Q extends AnyQuestion>(name: string, question: Q, { label, isAsked = true, ...how }: How): Promise<AnswerTo<Q>> {
+    if (isAsked) this.onAsked();
     const earlier = this.slots.get(name);
     const show = (progress: Partial<Slot>) => {
       if (this.slots.get(name) !== slot) return;

@@ -1,10 +1,10 @@
-/** Draw the notes, cards, tables and charts that the kernel makes a panel of. */
+/** Draw the sentences, tables and pictures that the kernel makes a panel of. */
 
 import { button, type Child, download, h, prose } from "../dom";
-import type { Block, Grid, Piece, SourceLine, Tile, Verbatim } from "../protocol";
-import { note } from "../state/memo";
+import type { Block, Grid, Parts, Piece, SourceLine, Tile, Verbatim } from "../protocol";
 import type { Store } from "../state/store";
 import { amount } from "../step/amount";
+import { flame } from "./flame";
 import { timeline } from "./timeline";
 
 function tile({ text, title, hue }: Tile): HTMLElement {
@@ -43,10 +43,28 @@ function saveTrace(store: Store): void {
 function followLine(store: Store, at: SourceLine): void {
   store.follow({ label: at.text, line: { file: at.file, line: at.line } });
   store.showLine(at);
+  const inA = () => store.cursor.setMode("before");
+  if (at.side) store.compareWithPinned(null).then(inA, store.fail);
+}
+
+function parts({ names, amounts }: Parts): HTMLElement {
+  const tinted = (at: number, element: HTMLElement) => {
+    element.style.setProperty("--hue", `${(0.58 + 0.382 * at) % 1}turn`);
+    return element;
+  };
+  const bar = amounts.map(({ share, title }, at) => {
+    const part = tinted(at, h("span", { title: `${names[at]}. ${title}` }));
+    part.style.width = `${100 * share}%`;
+    return part;
+  });
+  const keys = amounts.map(
+    ({ text, share }, at) => share >= 0.005 && tinted(at, h("span", "ih-key", `${names[at]} ${text}`)),
+  );
+  return h("div", "ih-parts", h("div", "ih-parts-bar", ...bar), h("div", "ih-line-up", ...keys));
 }
 
 function piece(store: Store, part: Piece): Child {
-  if (typeof part === "string") return part;
+  if (typeof part === "string") return part && h("span", {}, ...prose(part));
   const { live } = store.backend;
   switch (part.kind) {
     case "Code":
@@ -56,7 +74,10 @@ function piece(store: Store, part: Piece): Child {
     case "Remedy":
       return button(part.label, () => store.edit(...part.edits), { disabled: !live });
     case "SourceLine":
-      return button(part.text, () => followLine(store, part), { class: "ih-link ih-python", title: part.text });
+      return button(part.label || part.text, () => followLine(store, part), {
+        class: "ih-link ih-python",
+        title: part.text,
+      });
     case "Amount":
       return amount(part);
     case "Items": {
@@ -75,23 +96,39 @@ function piece(store: Store, part: Piece): Child {
 }
 
 export function block(store: Store, shown: Block): HTMLElement {
-  const pieces = (parts: Piece[]) => parts.map((part) => piece(store, part));
+  const pieces = (some: Piece[]) => some.map((part) => piece(store, part));
+  const blocks = (some: Block[]) => some.map((inner) => block(store, inner));
   const row = (tag: "th" | "td", cells: Child[]) => h("tr", {}, ...cells.map((cell) => h(tag, {}, cell)));
   switch (shown.kind) {
+    case "Headline":
+      return h("div", "ih-headline ih-line-up", h("b", {}, ...prose(shown.text)), ...pieces(shown.pieces));
     case "Note":
-      return note(shown.text);
-    case "Card":
-      return h(
-        "div",
-        "ih-finding",
-        h("div", {}, ...prose(shown.text)),
-        h("div", "ih-line-up", ...pieces(shown.pieces)),
-      );
+      return h("div", "ih-prose", ...prose(shown.text));
+    case "Pieces":
+      return h("div", "ih-line-up", ...pieces(shown.pieces));
+    case "Advice":
+      return h("div", "ih-advice", h("b", {}, "What to do: "), ...prose(`${shown.text} `), ...pieces(shown.pieces));
+    case "Fold": {
+      const fold = h("details", {}, h("summary", {}, shown.title));
+      fold.addEventListener("toggle", () => fold.append(...blocks(shown.blocks)), { once: true });
+      return fold;
+    }
+    case "Labelled":
+      return h("div", "ih-labelled", h("b", {}, shown.label), h("div", {}, ...blocks(shown.blocks)));
+    case "Parts":
+      return parts(shown);
+    case "Flame":
+      return flame(shown, { piece: (part) => piece(store, part), showLine: (line) => store.showLine(line) });
     case "Table": {
       const under = (text?: string) =>
         text && h("tr", "ih-under", h("td"), h("td", { class: "ih-dim", colspan: shown.headings.length - 1 }, text));
       const rows = shown.rows.flatMap((cells, at) => [row("td", pieces(cells)), under(shown.notes[at])]);
-      return h("table", {}, row("th", shown.headings), ...rows);
+      return h(
+        "table",
+        shown.headings.length ? {} : "ih-facts-table",
+        shown.headings.length && row("th", shown.headings),
+        ...rows,
+      );
     }
     case "Verbatim":
       return verbatim(shown);

@@ -4,7 +4,7 @@ import { fill, h, shape } from "../dom";
 import type { Chart } from "../protocol";
 import type { Store } from "../state/store";
 
-export function timeline(store: Store, { caption, columns, ceiling }: Chart): HTMLElement {
+export function timeline(store: Store, { caption, columns, ceiling, top: most }: Chart): HTMLElement {
   const width = columns.length;
   const svg = shape("svg", { viewBox: `0 0 ${width} 100`, preserveAspectRatio: "none", role: "img" });
   const heights = columns.map(({ height }) => height);
@@ -42,5 +42,6 @@ export function timeline(store: Store, { caption, columns, ceiling }: Chart): HT
   const keys = h("input", { type: "range", min: 0, max: width - 1, value: peak, "aria-label": caption });
   keys.oninput = () => point(keys.valueAsNumber);
   keys.onkeyup = (event) => event.key === "Enter" && go();
-  return h("div", "ih-timeline", h("div", "ih-dim", caption), svg, keys, reading);
+  const axis = h("div", "ih-axis ih-dim", h("span", {}, most), h("span", {}, "0"));
+  return h("div", "ih-timeline", h("div", "ih-dim", caption), h("div", "ih-plot", axis, svg), keys, reading);
 }

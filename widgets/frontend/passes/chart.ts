@@ -32,13 +32,19 @@ export function chart(all: Row[], selected: string, select: (row: Row) => void):
     const box = svg.getBoundingClientRect();
     return rows[Math.floor(((event.clientX - box.left) / box.width) * rows.length)] ?? rows[0];
   };
-  const legend = h(
+  const axis = (end: string, top: string) => h("div", `ih-axis ih-${end}`, h("span", {}, top), h("span", {}, "0"));
+  const element = h(
     "div",
-    "ih-dim",
-    h("span", "ih-key-line", `━ ops ${grouped(totals[0])} → ${grouped(totals[rows.length - 1])}`),
-    total ? `▮ time ${duration(total)}` : "",
+    "ih-chart",
+    h("div", "ih-plot", axis("key-line", grouped(most)), svg, total && axis("dim", duration(slowest))),
+    h(
+      "div",
+      "ih-axis-x",
+      h("span", "ih-key-line", "━ ops"),
+      h("span", {}, "passes in order →"),
+      total && h("span", { class: "ih-key-bars", title: `${duration(total)} in all` }, "▮ time"),
+    ),
   );
-  const element = h("div", "ih-chart", svg, legend);
   svg.onclick = (event) => select(under(event));
   svg.onmousemove = (event) => {
     const row = under(event);

@@ -4,7 +4,7 @@ import { button, type Child, duration, fill, grouped, h, plural, refill } from "
 import { NOT_HELD } from "../kernel/backend";
 import type { GetTouched, GetView, OpHistory, Row, Stage } from "../protocol";
 import { Memo, note } from "../state/memo";
-import { fullName, inWords, parts, runLabel } from "../state/rows";
+import { fullName, inWords, parts, runLabel, SIGNS } from "../state/rows";
 import { hyphenated, isOn, opsMatching, type Trail } from "../state/seeking";
 import type { Store } from "../state/store";
 import { isCounted } from "../state/tallies";
@@ -36,6 +36,20 @@ function listed(names: string[], last: string): string {
   return new Intl.ListFormat("en", { type: last === "or" ? "disjunction" : "conjunction" }).format(shown);
 }
 
+/** A name may break only between its words. */
+function breakable(name: string): Child[] {
+  return name.split(/(?<=[-_.:])|(?<=[a-z])(?=[A-Z])/).flatMap((word) => [word, h("wbr")]);
+}
+
+function legend(): HTMLElement {
+  const signs = Object.entries(SIGNS).map(([how, sign]) => h("span", {}, h("b", `ih-count-${how}`, sign), ` ${how}`));
+  const others = [
+    ["=", "no op changed"],
+    [":0", "first run"],
+  ].map(([sign, what]) => h("span", {}, h("b", {}, sign), ` ${what}`));
+  return h("div", "ih-legend", ...signs, ...others);
+}
+
 export class PassList {
   private readonly search = h("input", {
     type: "search",
@@ -45,7 +59,7 @@ export class PassList {
   private readonly chart = h("div");
   private readonly following = h("div", { class: "ih-following", hidden: true });
   private readonly list = h("div", { class: "ih-passes", role: "listbox", "aria-label": "Passes", tabindex: 0 });
-  readonly element = h("div", "ih-side", this.search, this.chart, this.following, this.list);
+  readonly element = h("div", "ih-side", this.search, this.chart, this.following, this.list, legend());
   private readonly unfolded = new Set<string>();
   private visible: Row[] = [];
   private drawn: unknown[] = [];
@@ -53,9 +67,20 @@ export class PassList {
   private readonly cells = new Map<Row, HTMLElement>();
   /** The other stages' views, so that a search covers them all, and what each step touched. */
   private readonly memo: Memo;
+  /** A row that is replaced under a pressed pointer loses its click. */
+  private isPressed = false;
+  /** The stage and the trail for which the list has gone to a kernel. */
+  private led: unknown[] = [];
 
   constructor(private readonly store: Store) {
     this.memo = new Memo(store, "view");
+    this.list.onpointerdown = () => {
+      this.isPressed = true;
+    };
+    this.list.onpointerup = this.list.onpointerleave = () => {
+      if (this.isPressed) setTimeout(() => this.draw());
+      this.isPressed = false;
+    };
     this.search.value = store.query;
     this.search.oninput = () => {
       store.query = this.search.value.trim().toLowerCase();
@@ -71,6 +96,7 @@ export class PassList {
 
   draw(): void {
     const { view, cursor, query, edits } = this.store;
+    if (this.isPressed) return;
     const inputs = [view, cursor.rows.length, this.unfolded.size, edits];
     const isStale = inputs.some((input, at) => input !== this.drawn[at]);
     // Stepping is frequent, and only moves the highlight.
@@ -123,7 +149,13 @@ export class PassList {
       const isWanted = sources.map((source) => isOn(trail, source));
       for (const [key, touched] of Object.entries(rows)) if (touched.some((at) => isWanted[at])) keys.add(key);
     }
-    const count = view.rows.filter((row) => keys.has(row.key)).length;
+    const theirs = view.rows.filter((row) => keys.has(row.key));
+    const count = theirs.length;
+    if (!view.stage.hasPasses && count && (this.led[0] !== view.stage.name || this.led[1] !== trail)) {
+      this.led = [view.stage.name, trail];
+      const first = theirs.find(({ kind }) => kind === "kernel") ?? theirs[0];
+      if (!keys.has(cursor.row?.parent ?? cursor.selected)) queueMicrotask(() => cursor.select(first.key));
+    }
     const said = view.stage.hasPasses
       ? `${plural(count, "pass")} touched it.`
       : `${plural(count, "row")} with its ops.`;
@@ -131,7 +163,9 @@ export class PassList {
       this.following,
       button("×", () => this.store.follow(), { class: "ih-close", "aria-label": "Stop following" }),
       h("code", { title: trail.label }, trail.label),
-      ...this.memo.draw(questions[0], "", () => [view.stage.hasBefore && h("div", "ih-dim", `● ${said}`)]),
+      ...this.memo.draw(questions[0], "", () => [
+        view.stage.needsXla || view.stage.hasBefore ? h("div", "ih-dim", `● ${said}`) : "",
+      ]),
     );
     return keys;
   }
@@ -162,6 +196,7 @@ export class PassList {
     return [
       ...rows.filter((row) => open || !isIdle(row) || row.key === selected).flatMap(withNote),
       idle && button(label, toggle, { class: "ih-fold", "data-id": "fold", "aria-expanded": `${open}` }),
+      this.store.view.stepsSoFar !== null && note("More passes are on their way."),
     ];
   }
 
@@ -204,7 +239,7 @@ export class PassList {
   private elsewhere({ name, label }: Stage, query: string): Child {
     const { store } = this;
     const go = (text: string) => button(text, () => store.load(name), { class: "ih-link ih-note" });
-    const question: GetView = { kind: "GetView", stage: name, options: store.options, edits: [], orDraft: false };
+    const question: GetView = { kind: "GetView", stage: name, options: store.options, edits: [], since: null };
     if (store.view.isSmall || store.isCompiled) this.memo.ask(question, "Searching");
     const other = this.memo.known(question);
     if (!other) return go(`Search ${label} too`);
@@ -254,7 +289,7 @@ export class PassList {
         onclick,
       },
       box ?? (view.stage.hasPasses && h("span", "ih-gap")),
-      h("span", "ih-name", row.name),
+      h("span", "ih-name", ...breakable(row.name)),
       runLabel(row) && h("span", "ih-run", runLabel(row)),
       row.opens && opener,
       cell,

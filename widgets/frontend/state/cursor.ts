@@ -27,6 +27,7 @@ interface Holder {
   ask<Q extends AnyQuestion>(name: string, question: Q, label: string): Promise<AnswerTo<Q>>;
   tell(topic: "view" | "step"): void;
   remember(): void;
+  resume(): void;
   fail(error: Error): void;
 }
 
@@ -95,8 +96,9 @@ export class Cursor {
   follow(earlier: View): void {
     const { view } = this.store;
     const reopened = view.rows.filter((row) => view.stage.name === earlier.stage.name && this.opened.has(row.key));
-    const place = this.places.get(view.stage.name);
+    const place = this.places.get(view.stage.name) ?? insideOf(view.opening);
     const parent = view.rows.find((row) => row.key === place?.parent);
+    if (parent && !reopened.includes(parent)) reopened.push(parent);
     this.against = undefined;
     this.opened = new Map();
     this.library.add(view.docs, view.diffs);
@@ -105,6 +107,18 @@ export class Cursor {
     this.store.tell("view");
     this.show();
     for (const row of reopened.filter((row) => row.opens)) this.open(row, row === parent ? place : undefined);
+  }
+
+  /** The view has more rows. A reader who has chosen one goes to it once it is there, and any other to the opening. */
+  grow(): void {
+    const { view } = this.store;
+    const place = this.places.get(view.stage.name);
+    const key = place?.key ?? (view.stepsSoFar === null ? view.opening : this.selected);
+    this.library.add(view.docs, view.diffs);
+    const isMoved = key !== this.selected && view.rows.some((row) => row.key === key);
+    if (isMoved) this.selected = key;
+    this.store.tell("view");
+    if (isMoved) this.show();
   }
 
   /** Of two rows, the later is selected, so that the diff runs forwards. */
@@ -116,6 +130,7 @@ export class Cursor {
       return;
     }
     this.isTouched = true;
+    this.store.resume();
     this.selected = key;
     this.link = link;
     if (this.row) this.places.set(this.store.view.stage.name, this.row);
@@ -213,7 +228,13 @@ export class Cursor {
   }
 }
 
-type Wanted = Pick<Row, "key"> & Partial<Pick<Row, "name">>;
+type Wanted = Pick<Row, "key"> & Partial<Pick<Row, "name" | "parent">>;
+
+/** The key of a step inside another starts with that one's. */
+function insideOf(key: string): Wanted | undefined {
+  const [parent, ...rest] = key.split("/");
+  return rest.length ? { key, parent, name: rest.join("/") } : undefined;
+}
 
 /** The row with this key or, if a toggle has removed it, another run of the same pass. */
 function nearest(rows: Row[], wanted?: Wanted): Row | undefined {

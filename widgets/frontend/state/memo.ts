@@ -40,14 +40,14 @@ export class Memo {
   }
 
   /** Ask after a pause, on nobody's behalf, unless it has been asked by then. */
-  wonder(question: AnyQuestion, label: string): void {
+  wonder(question: AnyQuestion, label: string, pauses = true): void {
     const { toggles } = this.store;
     if (this.state(question)) return;
     const ask = () => {
       const isStillOpen = this.store.toggles === toggles && !this.store.edits.length && !this.state(question);
       if (isStillOpen) this.send(question, label, false);
     };
-    setTimeout(ask, this.store.backend.live ? PAUSE_MS : 0);
+    setTimeout(ask, this.store.backend.live && pauses ? PAUSE_MS : 0);
   }
 
   /** Ask for the reader. What was given up only because they had not asked is asked again. */

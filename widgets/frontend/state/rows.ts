@@ -3,7 +3,7 @@
 import { grouped } from "../dom";
 import type { Counts, Row } from "../protocol";
 
-const SIGNS = { added: "+", removed: "−", modified: "~", moved: "→" };
+export const SIGNS = { added: "+", removed: "−", modified: "~", moved: "→" };
 
 /** Which run it is, as excluded_passes spells it, if the pass has several. */
 export function runLabel(row: Row): string {

@@ -21,7 +21,7 @@ import { Cursor } from "./cursor";
 import type { Trail } from "./seeking";
 import { Tallies } from "./tallies";
 
-export type Topic = "view" | "step" | "status" | "panel" | "counts" | "gutter" | "line";
+export type Topic = "view" | "step" | "status" | "panel" | "figures" | "counts" | "gutter" | "line";
 
 /** A set of options, as the kernel has spelt them. */
 export type Run = Pick<View, "identity" | "options">;
@@ -36,7 +36,7 @@ export class Store {
   previous?: Run;
   /** Null stands for the first run that was given to `ipyhlo.compare`. */
   pinned?: Pinned | null;
-  /** The open panel's name, or "" for the first. */
+  /** The open panel's name, or "" for the passes. */
   panel = "";
   query = "";
   trail?: Trail;
@@ -52,6 +52,8 @@ export class Store {
   /** From the last panel that had one. It stays until the reader closes it or changes the options. */
   gutter?: Gutter;
   shownLine?: SourceLine;
+  /** The user's code that a panel names, besides that of the texts in view. */
+  files: View["files"] = {};
   /** In any of this run's stages that the reader has seen. */
   failure: Failure | null = null;
   readonly requests: Requests;
@@ -59,6 +61,7 @@ export class Store {
   readonly tallies: Tallies = new Tallies(this);
 
   private readonly listeners = new Set<(topic: Topic) => void>();
+  private isStopped = false;
   private wantedStage: string;
   /** The passes that the last of the edits spells out. */
   private wantedPipeline?: { edit: Edit; passes: string[] };
@@ -68,7 +71,11 @@ export class Store {
     readonly backend: Backend,
     start: View,
   ) {
-    this.requests = new Requests(backend, () => this.tell("status"));
+    this.requests = new Requests(
+      backend,
+      () => this.tell("status"),
+      () => this.resume(),
+    );
     backend.onWaiting = () => (this.cursor.isLoading ? this.tell("status", "step") : this.tell("status"));
     this.cursor = new Cursor(this);
     this.view = start;
@@ -89,8 +96,24 @@ export class Store {
   fail = (error: Error): void => {
     if (error instanceof Stopped && this.edits.length) return; // the edit stopped it
     this.error = error.message;
+    this.isStopped = error instanceof Stopped;
     this.tell("status");
   };
+
+  /** That earlier work was stopped is no news once the reader does anything else. */
+  resume(): void {
+    if (!this.isStopped) return;
+    this.isStopped = false;
+    this.error = "";
+    queueMicrotask(() => this.tell("status"));
+  }
+
+  /** A failure that work in the background has met, in a stage that the reader has not opened. */
+  learnOf(failure?: Failure | null): void {
+    if (!failure || this.failure) return;
+    this.failure = failure;
+    queueMicrotask(() => this.tell("status", "panel"));
+  }
 
   get options(): Overrides {
     return this.view.options;
@@ -148,9 +171,20 @@ export class Store {
     this.tell("view", "step");
   }
 
-  measure(panel: string): void {
-    this.measured = this.panel = panel;
+  openPanel(panel: string): void {
+    this.panel = panel;
+    this.resume();
     this.tell("panel");
+  }
+
+  measure(panel: string): void {
+    this.measured = panel;
+    this.openPanel(panel);
+  }
+
+  showFiles(files: View["files"]): void {
+    this.files = files;
+    this.tell("line");
   }
 
   showGutter(gutter?: Gutter): void {
@@ -214,8 +248,8 @@ export class Store {
     this.wantedStage = stage;
     this.error = "";
     try {
-      const orDraft = this.backend.live;
-      const view = await this.requests.ask("view", { kind: "GetView", stage, options, edits, orDraft }, { label });
+      const since = this.backend.live ? 0 : null;
+      const view = await this.requests.ask("view", { kind: "GetView", stage, options, edits, since }, { label });
       this.edits = [];
       this.accept(view);
       return true;
@@ -241,7 +275,7 @@ export class Store {
     }
     this.view = view;
     this.wantedStage = view.stage.name;
-    this.isCompiled ||= view.stage.needsXla;
+    this.isCompiled ||= view.stage.needsXla && !view.isDraft;
     this.failure = view.failure ?? this.failure;
     this.cursor.follow(earlier);
     this.tell("status", "panel");
@@ -252,19 +286,33 @@ export class Store {
   /** Take in a stage that was worked out in the background. Unless it has failed, the reader is left alone. */
   complete(whole: View): void {
     if (whole.identity !== this.view.identity) return;
-    this.isCompiled ||= whole.stage.needsXla;
+    const isInView = whole.stage.name === this.view.stage.name;
+    this.isCompiled ||= whole.stage.needsXla && !whole.isDraft;
     this.failure = whole.failure ?? this.failure;
-    if (whole.failure && whole.stage.name === this.view.stage.name) this.accept(whole);
-    else {
-      this.tell("status", "panel");
-      this.finishDraft(whole);
+    if (whole.failure && isInView) {
+      this.accept(whole);
+      return;
     }
+    if (isInView && this.view.isDraft) {
+      this.view = whole;
+      this.cursor.grow();
+    }
+    if (!whole.isDraft) this.tell("status", "panel");
+    this.finishDraft(whole);
   }
 
-  private finishDraft({ isDraft, stage, options }: View): void {
+  /** While XLA runs its passes, each answer has more of them. */
+  private finishDraft({ isDraft, stepsSoFar, stage, options }: View): void {
     if (!isDraft || this.requests.has("rest")) return;
-    const question = { kind: "GetView", stage: stage.name, options, edits: [], orDraft: false } satisfies AnyQuestion;
-    const how = { label: `${stage.label}: generating code`, about: this.view.identity, outlastsEdits: true };
+    const question = {
+      kind: "GetView",
+      stage: stage.name,
+      options,
+      edits: [],
+      since: stepsSoFar,
+    } satisfies AnyQuestion;
+    const label = `${stage.label}: ${stepsSoFar === null ? "generating code" : "running its passes"}`;
+    const how = { label, about: this.view.identity, outlastsEdits: true };
     this.requests.ask("rest", question, how).then((whole) => this.complete(whole), this.fail);
   }
 
@@ -273,7 +321,19 @@ export class Store {
   }
 
   async goTo(place: Place): Promise<void> {
+    this.openPanel("");
     if (await this.reach(place.stage)) await this.cursor.goTo(place);
+  }
+
+  /** Put the diff against the pinned run among the passes: at a stage, or with null, where the two part. */
+  async compareWithPinned(stage: string | null): Promise<void> {
+    const question = {
+      kind: "GetComparison",
+      options: this.options,
+      other: this.pinned?.token ?? null,
+      stage,
+    } as const;
+    await this.showComparison(await this.ask("comparison", question, "Comparing"), "a", true);
   }
 
   /** Show how another run's final IR differs from this one's. */

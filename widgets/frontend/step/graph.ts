@@ -8,6 +8,7 @@ import type { Store } from "../state/store";
 import type { Spot } from "./code";
 
 const READABLE = 0.75; // the least scale at which a graph opens
+const SMALLEST = 0.45; // the least to which unfolding, or showing a whole model, shrinks it
 const MARGIN = 12;
 
 /** A part of the drawing, and the point of the canvas at which the middle of its top edge is to stay. */
@@ -28,6 +29,7 @@ export class GraphView {
   private readonly note = h("span", "ih-dim ih-push");
   private readonly canvas = h("div", "ih-canvas");
   private readonly folders: HTMLElement[];
+  private readonly modules: HTMLElement;
   readonly element: HTMLElement;
   private request: GetGraph = { kind: "GetGraph", before: "", after: "", focus: "", opened: "auto", flipped: [] };
   private at = { x: 0, y: 0, scale: 1 };
@@ -41,14 +43,17 @@ export class GraphView {
   ) {
     const open = (opened: GetGraph["opened"]) => () => this.load({ opened, flipped: [] }, this.nearestTheMiddle());
     this.folders = [button("Expand all", open("all")), button("Collapse all", open("none"))];
+    const byModule = () => this.load({ opened: this.request.opened === "modules" ? "auto" : "modules", flipped: [] });
+    this.modules = button("By module", byModule, { title: "Fold the ops of each module into one node" });
     const tools = h(
       "div",
       "ih-graph-tools",
       button("+", () => this.zoom(1.25), { "aria-label": "Zoom in" }),
       button("−", () => this.zoom(0.8), { "aria-label": "Zoom out" }),
       button("Fit", () => this.fit()),
-      button("Go to the change", () => this.open(this.interest)),
+      button("To the change", () => this.open(this.interest)),
       ...this.folders,
+      this.modules,
       this.note,
     );
     this.element = h("div", "ih-graph", tools, this.canvas);
@@ -71,7 +76,8 @@ export class GraphView {
       const target = (event.target as Element).closest<SVGElement>(".node, .cluster");
       const name = target?.dataset.name ?? "";
       if (!target || dragged > 4) return;
-      if (target.matches(".cluster, .closed")) this.flip(target, event.clientY);
+      const isFixed = !this.store.backend.live && this.request.opened === "modules"; // a report holds one such layout
+      if (target.matches(".cluster, .closed")) isFixed || this.flip(target, event.clientY);
       else jump(name[0] === "b" ? "before" : "after", Number.parseInt(name.slice(1), 10));
     };
   }
@@ -85,6 +91,7 @@ export class GraphView {
     this.chosen = chosen;
     const { live } = this.store.backend;
     if (isSame && this.part(chosen)) this.open(chosen, this.at.scale);
+    else if (this.request.opened === "modules" && !isSame && live) this.load({ before, after });
     else this.load({ before, after, focus: live ? chosen : "", opened: isSame && !live ? "all" : "auto", flipped: [] });
   }
 
@@ -119,10 +126,14 @@ export class GraphView {
     if (changes.after && changes.after !== this.request.after) fill(this.canvas);
     this.request = { ...this.request, ...changes };
     const canFold = this.store.backend.canAnswer({ ...this.request, opened: "all" });
+    const byModule = { ...this.request, before: this.request.after, focus: "", opened: "modules" as const };
+    const isByModule = this.request.opened === "modules";
     for (const each of this.folders) each.toggleAttribute("disabled", !canFold);
+    this.modules.toggleAttribute("disabled", !this.store.backend.canAnswer({ ...byModule, flipped: [] }));
+    this.modules.ariaPressed = `${isByModule}`;
     fill(this.note, h("span", "ih-loading", h("span", "ih-spinner"), "Laying out the graph…"));
     try {
-      const { svg, note, interest } = await this.store.requests.ask(this.asker, this.request, {
+      const { svg, note, interest } = await this.store.requests.ask(this.asker, isByModule ? byModule : this.request, {
         label: "Laying out the graph",
       });
       const drawing = new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
@@ -136,8 +147,8 @@ export class GraphView {
       this.note.title = note;
       if (!this.request.focus || !this.interest || changes.after) this.interest = interest;
       const anchor = anchors.find(({ name }) => this.part(name));
-      if (anchor) this.place(anchor, this.at.scale);
-      else this.open(this.part(this.chosen) ? this.chosen : interest);
+      if (anchor) this.placeInSight(anchor);
+      else if (!isByModule || this.fit() < SMALLEST) this.open(this.part(this.chosen) ? this.chosen : interest);
     } catch (error) {
       fill(this.note, (error as Error).message);
     }
@@ -149,6 +160,24 @@ export class GraphView {
     this.move(0, 0, scale);
     const now = this.anchorAt(part, name);
     this.move(x - now.x, y - now.y, scale);
+  }
+
+  /** What has unfolded stays in the pane: the drawing moves, and shrinks as far as it can still be read. */
+  private placeInSight(anchor: Anchor): void {
+    this.place(anchor, this.at.scale);
+    const part = this.part(anchor.name);
+    if (!part) return;
+    const frame = this.canvas.getBoundingClientRect();
+    const size = part.getBoundingClientRect();
+    const fit = Math.min((frame.width - 2 * MARGIN) / size.width, (frame.height - 2 * MARGIN) / size.height);
+    if (fit < 1) this.place(anchor, Math.max(fit * this.at.scale, Math.min(SMALLEST, this.at.scale)));
+    const box = part.getBoundingClientRect();
+    const shift = (before: number, beyond: number) => Math.max(MARGIN - before, Math.min(0, -beyond - MARGIN));
+    const [x, y] = [
+      shift(box.left - frame.left, box.right - frame.right),
+      shift(box.top - frame.top, box.bottom - frame.bottom),
+    ];
+    this.move(this.at.x + x, this.at.y + y, this.at.scale);
   }
 
   /** Returns the scale. */

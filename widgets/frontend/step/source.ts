@@ -5,6 +5,10 @@ import type { Doc, Gutter, Source } from "../protocol";
 import { covers, type SourceLine } from "../state/seeking";
 import { amount } from "./amount";
 
+export function wholeLine({ file, line }: SourceLine): Source {
+  return { file, line, column: 0, endLine: line, endColumn: 0, place: "", text: "", callers: [] };
+}
+
 export class SourceView {
   readonly element = h("div", "ih-source");
   private files: Doc["files"] = {};
@@ -37,8 +41,8 @@ export class SourceView {
     if (gutter && most) requestAnimationFrame(() => this.scrollTo(most.element));
   }
 
-  reveal({ file, line }: SourceLine): void {
-    this.light([{ file, line, column: 0, endLine: line, endColumn: 0, place: "", text: "", callers: [] }]);
+  learnOf(files: Doc["files"]): void {
+    if (Object.keys(files).length && this.learn([files])) this.draw();
   }
 
   /** Files stay listed once seen, so that the panel holds still from step to step. Returns whether any line is new. */
@@ -70,6 +74,7 @@ export class SourceView {
 
   private row(at: SourceLine, text: string): HTMLElement {
     const content = h("span", {}, text);
+    content.style.setProperty("--indent", `${text.length - text.trimStart().length + 4}ch`);
     const events = {
       onmouseenter: () => this.onPoint(at),
       onclick: () => this.onPick(at, `${this.files[at.file].label}:${at.line}: ${text.trim()}`),
@@ -102,7 +107,10 @@ export class SourceView {
 
   private scrollTo(row: HTMLElement): void {
     const { scrollTop, clientHeight } = this.element;
-    if (row.offsetTop < scrollTop + (this.gutter ? 18 : 0) || row.offsetTop > scrollTop + clientHeight - 18) {
+    if (
+      row.offsetTop < scrollTop + (this.gutter ? 18 : 0) ||
+      row.offsetTop + row.offsetHeight > scrollTop + clientHeight
+    ) {
       this.element.scrollTop = row.offsetTop - clientHeight / 3;
     }
   }

@@ -1,15 +1,15 @@
 /** The selected step: its heading, its text, diff or graph, and the details of the op that the reader picks. */
 
 import { button, type Child, duration, fill, h, prose, refill } from "../dom";
-import type { Place, Row } from "../protocol";
+import type { Place, Row, Source } from "../protocol";
 import type { Mode } from "../state/cursor";
 import { fullName, inWords } from "../state/rows";
-import { isOn, opsMatching, type SourceLine, sourcesOf } from "../state/seeking";
+import { isOn, opsMatching, type SourceLine, sourcesOf, type Trail } from "../state/seeking";
 import type { Store } from "../state/store";
 import { CodeView, type Spot } from "./code";
 import { details, selectionOf, trailOf } from "./detail";
 import { GraphView } from "./graph";
-import { SourceView } from "./source";
+import { SourceView, wholeLine } from "./source";
 
 const MODES: Record<Mode, string> = { diff: "Diff", before: "Before", after: "After", graph: "Graph" };
 const SPLIT_FROM_WIDTH = 1_300; // some 80 columns a side
@@ -42,6 +42,7 @@ export class StepView {
   private drawnKey = "";
   private drawnNames = "";
   private followedLink?: Place;
+  private drawnTrail?: Trail;
 
   constructor(private readonly store: Store) {
     this.graph = new GraphView(store, (side, line) => {
@@ -73,6 +74,8 @@ export class StepView {
     this.code.element.hidden = !row || mode === "graph";
     this.graph.element.hidden = !row || mode !== "graph";
     this.drawHeading(isLoaded);
+    this.source.learnOf(store.view.files);
+    if (store.trail !== this.drawnTrail) this.leaveOtherLines();
     if (!row || !shown || !isLoaded) return;
 
     const { before, after, diff } = shown;
@@ -88,6 +91,7 @@ export class StepView {
     const isTranslation = before.language !== after.language;
     const isOther = this.code.show({ ...content, split: isTranslation || (this.split ?? this.isWide) }, !isNew);
     this.drawnKey = key;
+    if (isNew) this.point();
     const { selection: kept, isLit } = this.code.decorations;
     if (isLit && (isNew || isOther) && !(kept && this.drawnNames === shown.names.join())) this.code.jumpTo(isLit, 0);
     else if (kept && isNew) this.code.reveal(kept);
@@ -118,7 +122,25 @@ export class StepView {
   }
 
   showLine(): void {
-    if (this.store.shownLine) this.source.reveal(this.store.shownLine);
+    this.source.learnOf(this.store.files);
+    if (this.store.shownLine) this.source.light([wholeLine(this.store.shownLine)]);
+  }
+
+  /** An op that was picked on another line would keep that line lit. */
+  private leaveOtherLines(): void {
+    const { trail } = this.store;
+    const { selection } = this.code.decorations;
+    this.drawnTrail = trail;
+    if (trail && selection && !sourcesOf(selection).some((source) => isOn(trail, source))) this.pick();
+    this.point();
+  }
+
+  /** What Source lights while no op is picked: the line that the reader follows, or else those of the kernel. */
+  private get standing(): Source[] {
+    const { trail, cursor } = this.store;
+    if (trail) return ["line" in trail ? wholeLine(trail.line) : trail.source];
+    const row = cursor.rows.find(({ key }) => key === (cursor.row?.parent ?? cursor.selected));
+    return row?.lines.map(([file, line]) => wholeLine({ file, line })) ?? [];
   }
 
   /** The ops that each step opens at. */
@@ -265,7 +287,8 @@ export class StepView {
 
   private point(spot?: Spot): void {
     const shown = spot ?? this.code.decorations.selection;
-    this.source.light(shown ? sourcesOf(shown) : []);
+    const own = shown ? sourcesOf(shown) : [];
+    this.source.light(own.length ? own : this.standing);
   }
 
   private lightOps(line?: SourceLine): void {

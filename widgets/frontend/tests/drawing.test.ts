@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { h } from "../dom";
 import { block } from "../panels/blocks";
 import { PassList } from "../passes/passes";
-import type { Diff, GetView, OpHistory, Piece, Row, Span } from "../protocol";
+import type { Diff, Frame, GetView, OpHistory, Piece, Row, Span } from "../protocol";
 import { opsMatching } from "../state/seeking";
 import { highlight } from "../step/highlight";
 import { Layout } from "../step/layout";
@@ -56,10 +56,42 @@ test("a search lists the passes that move an op, then those with it in their nam
   const { store, list, texts } = listed([row("dot_merger"), row("b"), row("c")], ops);
   store.query = "dot";
   list.draw();
-  assert.deepEqual([texts(".ih-name"), texts(".ih-count-removed")], [["b", "dot_merger"], ["−2"]]);
+  assert.deepEqual([texts(".ih-name"), texts(".ih-passes .ih-count-removed")], [["b", "dot_merger"], ["−2"]]);
   store.query = "constructor";
   list.draw();
   assert.equal(texts(".ih-note")[0], "The input has none. No pass here adds or removes constructor.");
+});
+
+function frame(name: string, share: number, ...children: Frame[]): Frame {
+  const amount = { kind: "Amount" as const, text: name, share, title: name };
+  return {
+    name,
+    amount,
+    phases: [1],
+    phasesInWords: "",
+    rows: [],
+    notes: [],
+    children,
+    isRest: false,
+    isHeaviest: false,
+  };
+}
+
+test("a click zooms a flame graph into a frame, and one on a frame above it zooms out", () => {
+  const root = frame("all", 1, frame("big", 0.6, frame("half", 0.3)), frame("small", 0.4));
+  const drawn = block(opened().store, {
+    kind: "Flame",
+    ways: [{ name: "module", root }],
+    opening: "module",
+    phases: [],
+  });
+  const frames = () => [...drawn.querySelectorAll<HTMLElement>(".ih-frame")];
+  const widths = () => frames().map((each) => `${each.textContent}: ${each.parentElement?.style.width}`);
+  assert.deepEqual(widths(), ["big 60%: 60%", "half 30%: 50%", "small 40%: 40%"]);
+  frames()[0].click();
+  assert.deepEqual(widths(), ["all 100%: 100%", "big 60%: 100%", "half 30%: 50%"]);
+  frames()[0].click();
+  assert.equal(frames()[2].textContent, "small 40%");
 });
 
 test("users' text stays text", () => {
@@ -68,20 +100,26 @@ test("users' text stays text", () => {
     MARKUP,
     { kind: "Code", text: MARKUP, title: MARKUP },
     { kind: "Remedy", label: MARKUP, edits: [] },
-    { kind: "SourceLine", text: MARKUP, file: MARKUP, line: 1 },
+    { kind: "SourceLine", text: MARKUP, file: MARKUP, line: 1, side: "", label: "" },
     { kind: "Amount", text: MARKUP, share: 0.5, title: MARKUP },
     { kind: "Grid", caption: MARKUP, axes: MARKUP, tiles: [[{ text: MARKUP, title: MARKUP, hue: 0 }]] },
   ];
   for (const element of [
     list.element,
     block(store, { kind: "Note", text: MARKUP }),
-    block(store, { kind: "Card", text: `\`${MARKUP}\``, pieces: [] }),
-    block(store, { kind: "Card", text: MARKUP, pieces }),
+    block(store, { kind: "Advice", text: `\`${MARKUP}\``, pieces: [] }),
+    block(store, { kind: "Headline", text: MARKUP, pieces }),
+    block(store, {
+      kind: "Flame",
+      ways: [{ name: MARKUP, root: frame(MARKUP, 1, frame(MARKUP, 1)) }],
+      opening: "",
+      phases: [MARKUP],
+    }),
     block(store, { kind: "Table", headings: [MARKUP], notes: [MARKUP], rows: [pieces] }),
     h("div", {}, ...highlight(MARKUP, "mlir", { hits: [[1, 4]] })),
   ]) {
     assert.ok(element.textContent.includes(MARKUP));
-    assert.equal(element.querySelector("img, b"), null);
+    assert.equal(element.querySelector("img"), null);
   }
 });
 

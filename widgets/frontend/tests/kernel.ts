@@ -69,7 +69,7 @@ export function row(name: string, occurrence = 0, more: Partial<Row> = {}): Row 
     seconds: 0,
     changed: true,
   };
-  const links = { parent: null, opens: false, switch: null, instruction: null };
+  const links = { parent: null, opens: false, switch: null, instruction: null, lines: [] };
   return { kind: "pass", key: `${name}/${occurrence}`, name, ...texts, ...counts, ...links, ...more };
 }
 
@@ -94,7 +94,15 @@ export function view(more: Partial<View> = {}): View {
     fidelity: "",
     opening: rows[0].key,
   };
-  const facts = { runsPasses: false, isDraft: false, isSmall: false, failure: null, versions: {} };
+  const facts = {
+    runsPasses: false,
+    isDraft: false,
+    stepsSoFar: null,
+    files: {},
+    isSmall: false,
+    failure: null,
+    versions: {},
+  };
   const lists = {
     pipeline: [],
     panels: [],
@@ -110,7 +118,7 @@ export function view(more: Partial<View> = {}): View {
 }
 
 export function opened(start: View = view()): { kernel: Kernel; store: Store } {
-  const texts = { output: "", stage: "", noEnzyme: "" };
+  const texts = { output: "", code: "", stage: "", noEnzyme: "" };
   const about: About = { ...texts, controls: [], panels: [], isReadOnly: false, isComparison: false };
   const kernel = new Kernel();
   return { kernel, store: new Store(about, new KernelBackend(kernel), start) };

@@ -49,13 +49,19 @@ test("the reader's row outlasts a toggle, or another run of its pass stands in",
   assert.equal(after(row("first"), row("last")), "first/0");
 });
 
-test("a draft is finished unprompted, and replaced only if code generation fails", async () => {
-  for (const failure of [null, FAILURE]) {
-    const { kernel, store } = opened(view({ isDraft: true, rows: [row("draft")] }));
-    assert.equal((kernel.asked[0].question as GetView).orDraft, false);
-    await kernel.answer(0, view({ failure, rows: [row("whole")] }));
-    assert.deepEqual([store.cursor.row?.name, store.failure], [failure ? "whole" : "draft", failure]);
-  }
+test("a list grows unprompted while the reader stays put, and ends in code generation's failure", async () => {
+  const rows = [row("first"), row("second"), row("last")];
+  const { kernel, store } = opened(view({ isDraft: true, stepsSoFar: 1, rows: rows.slice(0, 1) }));
+  await kernel.answer(0, view({ isDraft: true, stepsSoFar: 2, rows: rows.slice(0, 2) }));
+  assert.deepEqual([store.cursor.rows.length, store.cursor.row?.name], [2, "first"]);
+  await kernel.answer(1, view({ isDraft: true, rows, opening: rows[2].key }));
+  assert.deepEqual([store.cursor.rows.length, store.cursor.row?.name], [3, "first"]);
+  assert.deepEqual(
+    kernel.asked.map(({ question }) => (question as GetView).since),
+    [1, 2, null],
+  );
+  await kernel.answer(2, view({ failure: FAILURE, rows }));
+  assert.deepEqual(store.failure, FAILURE);
 });
 
 test("an unasked question waits for a pause, and a toggle in that time drops it", (context) => {

@@ -24,19 +24,16 @@ export class ResultLine {
     this.memo.wonder(this.question, LABEL);
     const state = this.memo.state(this.question);
     if (!state || state.is === "waiting") return line("checking", h("span", "ih-dim", `${LABEL}…`));
-    const { verdict, reason, waits, panel }: Check =
+    const { verdict, reason, waits, panel, failure }: Check =
       state.is === "known"
         ? state.answer
-        : { verdict: "not checked", reason: state.error.message, waits: true, panel: "" };
-    const explain = () => {
-      store.panel = panel;
-      store.tell("panel");
-    };
+        : { verdict: "not checked", reason: state.error.message, waits: true, panel: "", failure: null };
+    store.learnOf(failure);
     return line(
       verdict,
       h("span", {}, h("b", {}, verdict), h("span", "ih-dim", `: ${reason}`)),
       waits && store.backend.live && button("Check now", () => this.insist(), { class: "ih-link" }),
-      verdict === "differs" && button("Which pass?", explain, { class: "ih-link" }),
+      verdict === "differs" && button("Which pass?", () => store.openPanel(panel), { class: "ih-link" }),
     );
   }
 

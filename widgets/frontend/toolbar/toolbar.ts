@@ -1,74 +1,100 @@
-/** The title, the stage tabs, the option controls, and the notices beneath them. */
+/** The top of the explorer: the title and its figures, the tabs, the option controls, and the notices beneath them. */
 
-import { type Attributes, button, type Child, download, fill, focusedNear, h, refill } from "../dom";
+import { type Attributes, button, download, focusedNear, h, refill } from "../dom";
+import type { Panels } from "../panels";
 import { COMPARE } from "../panels/compare";
-import type { Control, Departure, Edit, Overrides, Stage, Verdict } from "../protocol";
-import type { Run, Store } from "../state/store";
-import { ResultLine } from "./check";
-
-const ALWAYS_SHOWN = ["optimize", "legalize_chlo_to_stablehlo", "no_nan", "fastmath", "module"];
-const WAITING = "Waiting for the kernel, which answers when the running cell ends";
+import type { Control, Edit } from "../protocol";
+import type { Store } from "../state/store";
+import { Navigation } from "./navigation";
+import { Notices, notice } from "./notices";
+import { PipelineEditor } from "./pipeline";
+import { Strip } from "./strip";
 
 export class Toolbar {
-  private readonly head = h("div", "ih-head");
+  private readonly title = h("code", "ih-title");
   private readonly controls = h("div", "ih-controls");
-  private readonly notices = h("div", { class: "ih-notices", role: "status" });
-  readonly element = h("div", {}, this.head, this.controls, this.notices);
-  private showsAll = false;
+  private readonly drawers = h("div", "ih-drawers");
+  readonly element: HTMLElement;
+  readonly strip: Strip;
+  private readonly navigation: Navigation;
+  private readonly notices: Notices;
+  private readonly pipeline: PipelineEditor;
+  private drawer: "" | "more…" | "pipeline…" = "";
   /** What the reader has typed in each box and the kernel has not taken. It outlasts a redraw, and a refusal. */
   private readonly drafts = new Map<string, string>();
   private readonly boxes = new Map<string, HTMLInputElement>();
   private isRedrawing = false;
+  private drawn: unknown[] = [];
   private copied?: { identity: string; text: string; line: string };
-  private verdict?: Verdict & { since?: Run };
-  private readonly result: ResultLine;
 
   constructor(
     private readonly store: Store,
-    private readonly flipFullWindow: () => void,
+    private readonly panels: Panels,
+    flipFullWindow: () => void,
   ) {
-    this.result = new ResultLine(store);
-  }
-
-  draw(): void {
-    const { store } = this;
-    const { about, view, backend } = store;
-    const tab = ({ name, label }: Stage) =>
-      button(label, () => store.load(name), { role: "tab", "aria-selected": `${name === view.stage.name}` });
-    const versions = Object.entries(view.versions).map((pair) => pair.join(" "));
-    const target = view.values.target === "auto" ? "" : `, ${view.values.target}`;
-    const compiler = about.isReadOnly ? "" : `jax ${view.versions.jax}${target}`; // another one made read-only HLO
-    refill(
-      this.head,
-      h("code", { class: "ih-title", title: view.signature }, view.title),
-      h("div", { class: "ih-tabs", role: "tablist", "aria-label": "Stage" }, ...view.stages.map(tab)),
-      h("span", { class: "ih-dim ih-push", title: versions.join("\n") }, compiler),
-      button("Copy cell", () => this.copy(), { title: "Copy the magic line for these toggles and this step" }),
-      backend.live &&
+    const { live } = store.backend;
+    this.strip = new Strip(store);
+    this.navigation = new Navigation(store, panels);
+    this.notices = new Notices(store);
+    this.pipeline = new PipelineEditor(store);
+    const actions = h(
+      "div",
+      "ih-actions",
+      button("Copy cell", () => this.copy(), { title: "Copy the cell, with these toggles and this step" }),
+      live &&
         button("Pin", () => this.pin().catch(store.fail), {
           title: "Keep this run, to compare any explorer's with it",
         }),
-      backend.live && button("Save", () => this.save(), { title: "Download an offline report" }),
-      button("⤢", this.flipFullWindow, {
+      live && button("Save", () => this.save(), { title: "Download an offline report" }),
+      button("⤢", flipFullWindow, {
         class: "ih-fill",
         title: "Fill the window, or go back",
         "aria-label": "Full window",
       }),
     );
+    this.element = h(
+      "div",
+      "ih-toolbar",
+      h("div", "ih-head", this.title, this.strip.element, actions),
+      h("div", "ih-nav", this.navigation.element, this.notices.progress),
+      h("div", "ih-options", this.controls, this.notices.element, this.drawers),
+    );
+  }
 
-    const shown = about.controls.filter((control) => ALWAYS_SHOWN.includes(control.name));
+  /** The controls stay as they are while only the list grows, or an open menu would close. */
+  draw(): void {
+    const { store } = this;
+    const { about, view } = store;
+    const stage = this.panels.open ? (view.stages.find((each) => each.needsXla) ?? view.stage) : view.stage;
+    this.navigation.draw();
+    this.title.textContent = view.title;
+    this.title.title = `${view.title}\n${view.signature}`;
+    const inputs = [view.identity, view.values.module, stage.name, store.edits, this.drawer, this.drafts.size];
+    if (this.drawer !== "pipeline…" && inputs.every((input, at) => input === this.drawn[at])) return;
+    this.drawn = inputs;
+
+    const shown = about.controls.filter((control) => control.inFront.includes(stage.name));
     const others = about.controls.filter((control) => !shown.includes(control));
-    const more = () => {
-      this.showsAll = !this.showsAll;
-      this.draw();
+    const opener = (name: Toolbar["drawer"]) => {
+      const flip = () => {
+        this.drawer = this.drawer === name ? "" : name;
+        this.draw();
+        this.drawNotices();
+      };
+      return button(name, flip, { class: "ih-link", "aria-expanded": `${this.drawer === name}` });
     };
     const typingIn = [...this.boxes.values()].find((box) => box === focusedNear(box));
     this.isRedrawing = true;
     refill(
       this.controls,
       ...shown.map((control) => this.control(control)),
-      others.length && button("more…", more, { class: "ih-link", "aria-expanded": `${this.showsAll}` }),
-      this.showsAll && h("div", "ih-more", ...others.map((control) => this.control(control)), this.flags()),
+      store.backend.live && !about.isReadOnly && opener("pipeline…"),
+      others.length && opener("more…"),
+    );
+    refill(
+      this.drawers,
+      this.drawer === "more…" && h("div", "ih-more", ...others.map((control) => this.control(control)), this.flags()),
+      this.drawer === "pipeline…" && this.pipeline.draw(),
     );
     typingIn?.focus({ preventScroll: true });
     this.isRedrawing = false;
@@ -151,97 +177,31 @@ export class Toolbar {
   }
 
   drawNotices(): void {
-    const { store } = this;
-    const { view, about, backend } = store;
-    const notice = (kind: string, ...children: Child[]) => h("div", `ih-notice ih-${kind}`, ...children);
-    const isKeptWaiting = backend.isKeptWaiting && (store.requests.progress || store.cursor.isLoading);
-    const progress = store.cellProgress || (isKeptWaiting ? WAITING : store.requests.progress);
-    const departures = (isIdle: boolean) =>
-      view.departures.filter((each) => each.isIdle === isIdle).map((each) => this.departure(each));
-    const versions = Object.entries(view.versions).map((pair) => pair.join(" "));
-    // A kernel reads no widget message while a cell runs. Progress redraws the button, which could lose a click.
-    const stop = store.cellProgress
-      ? h("span", "ih-dim", "Interrupt the kernel to stop.")
-      : button(isKeptWaiting ? "Cancel" : "Stop", () => backend.stopAll(), { onpointerdown: () => backend.stopAll() });
-    refill(
-      this.notices,
-      h(
-        "div",
-        "ih-status",
-        h("span", "ih-dim ih-fidelity", view.fidelity),
-        ...departures(false),
-        departures(true).length && h("span", "ih-dim", "No effect here:"),
-        ...departures(true),
-        store.previous && !about.isReadOnly && this.sinceToggle(store.previous.options),
-        progress && h("span", "ih-progress ih-push", h("span", "ih-spinner"), h("span", {}, progress)),
-        progress && backend.live && stop,
-      ),
-      this.result.draw(),
-      !backend.live && h("div", "ih-status ih-dim", `A read-only report of ${view.cell} · ${versions.join(", ")}`),
-      this.showsAll && about.noEnzyme && notice("info", `Some toggles are disabled. ${about.noEnzyme}`),
-      this.copied?.identity === view.identity &&
-        notice("info", this.copied.text, h("code", "ih-cell", this.copied.line)),
-      ...view.warnings.map((warning) => notice("warning", `Warning: ${warning}`)),
-      store.error && notice("error", h("pre", {}, store.error)),
-      store.failure &&
-        notice(
-          "error",
-          h("b", {}, `${store.failure.name} failed.`),
-          h("pre", {}, store.failure.message),
-          store.failure.reproducer && h("div", {}, "Reproducer: ", h("code", "ih-cell", store.failure.reproducer)),
-          this.reducing(store.failure.panel),
-        ),
+    const { about, view } = this.store;
+    const { copied } = this;
+    this.notices.draw(
+      this.drawer === "more…" && about.noEnzyme && notice("info", `Some toggles are disabled. ${about.noEnzyme}`),
+      copied?.identity === view.identity && notice("info", copied.text, h("code", "ih-cell", copied.line)),
     );
   }
 
-  private reducing(panel: string): HTMLElement | false {
-    const isOffered = this.store.about.panels.some(({ name }) => name === panel);
-    return (
-      isOffered &&
-      button("Reduce it", () => this.store.measure(panel), { title: "Find a smaller program that fails so" })
-    );
+  private get address(): string {
+    const { cursor, view } = this.store;
+    return cursor.row?.address ?? view.stage.name;
   }
 
-  private departure({ text, undo }: Departure): HTMLElement {
-    const { store } = this;
-    const isPending = store.edits.some((edit) => edit === undo);
-    const attributes = { "aria-label": `Undo ${text}`, "data-id": `undo ${text}`, disabled: isPending };
-    const cross = undo && store.backend.live && button("×", () => store.edit(undo), attributes);
-    return h("span", "ih-chip ih-departure", h("code", {}, text), cross);
-  }
-
-  private sinceToggle(other: Overrides): HTMLElement {
-    const { store } = this;
-    const { options, stage } = store.view;
-    const check = async () => {
-      const answer = await store.ask("verdict", { kind: "GetVerdict", options, other }, "Running both pipelines");
-      this.verdict = { ...answer, since: store.previous };
-      this.drawNotices();
-    };
-    const show = async () => {
-      const question = { kind: "GetComparison", options, other, stage: stage.name } as const;
-      await store.showComparison(await store.ask("comparison", question, "Comparing"), "before the toggle");
-    };
-    const known = this.verdict?.since === store.previous && this.verdict;
-    return fill(
-      h("span", "ih-toggled"),
-      button("What did my toggle change?", () => show().catch(store.fail), { class: "ih-link" }),
-      known
-        ? h("b", { class: "ih-verdict", "data-verdict": known.verdict }, known.text)
-        : button("Did it change the answer?", () => check().catch(store.fail), { class: "ih-link" }),
-    );
-  }
-
+  /** A run that no magic made has no cell, so only the magic's line is copied. */
   private async copy(): Promise<void> {
     if (this.store.edits.length) await this.store.settled();
-    const { view, about, cursor } = this.store;
-    const address = cursor.row?.address ?? view.stage.name;
-    const parts = [view.cell, about.output && `-o ${about.output}`, address !== about.stage && `--at ${address}`];
-    this.copied = { identity: view.identity, text: "Copied: ", line: parts.filter(Boolean).join(" ") };
+    const { view, about } = this.store;
+    const magic = about.code.startsWith(" ") ? view.cell.slice(1) : view.cell;
+    const parts = [magic, about.output && `-o ${about.output}`, this.address !== about.stage && `--at ${this.address}`];
+    const line = parts.filter(Boolean).join(" ");
+    this.copied = { identity: view.identity, text: about.code ? "Copied the cell, which starts: " : "Copied: ", line };
     try {
-      await navigator.clipboard.writeText(this.copied.line);
+      await navigator.clipboard.writeText(line + about.code);
     } catch {
-      this.copied.text = "The browser refused the clipboard. Copy this: ";
+      this.copied.text = "The browser refused the clipboard. Put this in the cell: ";
     }
     this.drawNotices();
   }
@@ -249,12 +209,12 @@ export class Toolbar {
   private async pin(): Promise<void> {
     if (this.store.edits.length) await this.store.settled();
     this.store.backend.tell({ kind: "Pin", options: this.store.options });
-    this.store.panel = COMPARE;
-    this.store.tell("panel");
+    this.store.openPanel(COMPARE);
   }
 
   private save(): void {
-    const question = { kind: "GetReport", options: this.store.options } as const;
+    const { options, panel } = this.store;
+    const question = { kind: "GetReport", options, at: this.address, panel } as const;
     this.store.requests
       .ask("report", question, { label: "Writing the report" })
       .then(({ html }) => download("ipyhlo-report.html", "text/html", html), this.store.fail);

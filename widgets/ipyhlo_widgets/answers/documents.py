@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from ipyhlo.compilation import Compilation
 from ipyhlo.ir import loops
 from ipyhlo.ir.diff.alignment import Alignment
-from ipyhlo.ir.graph import drawing, layout
+from ipyhlo.ir.graph import drawing, layout, modules
 from ipyhlo.ir.model import Listing
 from ipyhlo.ir.source_files import ShortPaths
 from ipyhlo.options.limits import Limits
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.worker import client
 from ipyhlo_widgets import protocol
 from ipyhlo_widgets.glossaries import glossary
@@ -101,8 +104,18 @@ def _side_by_side(found: Alignment, question: protocol.GetDiff) -> protocol.Diff
 
 
 def graph_for(session: Session, question: protocol.GetGraph) -> drawing.Graph:
+    if question.opened == "modules":
+        return modules.build(session.snapshot(question.after).listing, _original(session.base), question.flipped)
     found = session.alignment(question.before, question.after)
     return drawing.build(found, question.focus, question.opened, question.flipped)
+
+
+def _original(compilation: Compilation) -> Listing | None:
+    """The program before any pass. It is unknown for final HLO, and where the explorer switches among programs."""
+    if len(compilation.program.modules) > 1:
+        return None
+    first = compilation.stage(STABLEHLO if STABLEHLO in compilation.stages else HLO).initial
+    return first.listing if first else None
 
 
 def laid_out(session: Session, built: drawing.Graph) -> protocol.Drawing:

@@ -13,6 +13,7 @@ from ipyhlo.options.table import TABLE, Options
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table, validation
 from ipyhlo.steps.node import PassId
+from ipyhlo.steps.result import StageResult
 from ipyhlo.xla import probe
 from ipyhlo_widgets.protocol import Edit, SetFlags, SetOption, SwitchPass, Undo
 
@@ -47,8 +48,8 @@ def applied(seen: Compilation, edits: Sequence[Edit]) -> tuple[Options, list[str
     return options, notes
 
 
-def runs_of(compilation: Compilation, stage: str) -> Runs:
-    """Those that can be switched."""
+def runs_of(compilation: Compilation, stage: str, result: StageResult | None = None) -> Runs:
+    """Those that can be switched, among the steps of a result or else among all."""
     if stage == MLIR:
         planned = compilation.plan.runs
         return {run.id: run.step.group for run in planned} | {
@@ -56,7 +57,7 @@ def runs_of(compilation: Compilation, stage: str) -> Runs:
         }
     if stage != XLA or Has.MODULE not in compilation.program.has:
         return {}
-    result = compilation.stage(table.named(stage), or_draft=True)
+    result = result or compilation.stage(table.named(stage), or_draft=True)
     kinds = ("pass", "off", "failed") if result.failure and result.failure.site == "pass" else ("pass", "off")
     return {node.id: node.pipeline for node in result.nodes if node.kind in kinds and not node.id.part}
 

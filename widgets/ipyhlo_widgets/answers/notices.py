@@ -32,6 +32,8 @@ def fidelity(compilation: Compilation, departs: list[Departure]) -> str:
         return f"{compilation.provenance} Departs from jax.jit:".lstrip()
     if compilation.provenance:
         return compilation.provenance
+    if compilation.failure:
+        return ""
     if Has.CALL not in has:
         return "XLA compiles your IR as it stands."
     if compilation.options.target == targets.AUTO and (

@@ -15,10 +15,11 @@ from ipyhlo.steps.node import Node
 from ipyhlo.steps.result import StageResult
 from ipyhlo.steps.snapshot import Snapshot
 from ipyhlo_widgets import places
-from ipyhlo_widgets.answers import edits
+from ipyhlo_widgets.answers import edits, following
 from ipyhlo_widgets.glossaries import explanations
 from ipyhlo_widgets.protocol import Counts, OpHistory, Row, Switch
 from ipyhlo_widgets.session import Session
+from ipyhlo_widgets.sources import Sources, key_of
 
 _SUMMARIES = {"library": "library call", "off": "off", "failed": "failed"}
 _COUNTED_BYTES = 400_000  # of IR, over all steps; with more, the list does not wait for their diffs
@@ -41,9 +42,12 @@ def is_quick_to_count(nodes: Sequence[Node]) -> bool:
 
 
 class PassList:
-    def __init__(self, session: Session, compilation: Compilation, stage: Stage) -> None:
+    def __init__(self, session: Session, compilation: Compilation, stage: Stage, result: StageResult) -> None:
         self._session, self._stage, self._options = session, stage, compilation.options
-        self._runs = edits.runs_of(compilation, stage.name)
+        self._runs = edits.runs_of(compilation, stage.name, result)
+        self._of_kernels = following.sources_of_kernels(compilation, result.nodes)
+        self.sources = Sources(session.calling_lines)
+        self.sources.numbered([source for sources in self._of_kernels.values() for source in sources])
         self._total = collections.Counter(run.name for run in self._runs)
         off = [
             run
@@ -90,6 +94,7 @@ class PassList:
             opens=node.children is not None,
             switch=self._switch(node),
             instruction=places.of_instruction(node.instruction) if node.instruction else None,
+            lines=sorted({(key_of(each), each.line) for each in self._of_kernels.get(node.instruction, ())}),
         )
 
     def _switch(self, node: Node) -> Switch | None:

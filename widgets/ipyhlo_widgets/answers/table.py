@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 
 from ipyhlo_widgets import panels, protocol
 from ipyhlo_widgets.answers import comparing, documents, following, prepared, views
-from ipyhlo_widgets.panels import findings, time
+from ipyhlo_widgets.panels import time
 from ipyhlo_widgets.session import Session
 
 A = TypeVar("A")
 # A report is made of these answers, so the explorer answers GetReport itself.
 _ANSWERS: dict[type, Callable[[Session, Any], Any]] = {
     protocol.GetCatalog: views.catalog,
-    protocol.GetCheck: findings.check,
+    protocol.GetCheck: panels.check,
+    protocol.GetFigure: panels.figure,
+    protocol.GetOverview: comparing.overview,
     protocol.GetComparison: comparing.comparison,
     protocol.GetCounts: prepared.counts,
     protocol.GetDiff: documents.difference,

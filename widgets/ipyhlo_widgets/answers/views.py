@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import msgspec
 
+from ipyhlo import activity
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import did_you_mean
-from ipyhlo.ir.source_files import ShortPaths, under_home
 from ipyhlo.mlir import pipeline
 from ipyhlo.mlir.enzyme import enzyme_opt
 from ipyhlo.options.spelling import spelling, spelt_out
@@ -25,6 +28,9 @@ from ipyhlo_widgets.session import Session, identity
 _BUNDLED_BYTES = 40_000  # of IR that is sent along with a pass list, to save round trips
 _OPENING_BYTES = 2_000_000
 _SMALL_OPS = 2_000
+# The front row of toggles, before XLA and from there on.
+_OF_MLIR = ("module", "optimize", "legalize_chlo_to_stablehlo", "no_nan")
+_OF_XLA = ("module", "optimize", "target", "fastmath")
 
 
 def about(session: Session, is_live: bool = True) -> protocol.About:
@@ -33,7 +39,7 @@ def about(session: Session, is_live: bool = True) -> protocol.About:
         Has.STEPS in program.has or not program.modules
     )  # another may compile
     controls = [
-        protocol.Control(name, list(option.choices), option.help, option.enzyme)
+        protocol.Control(name, list(option.choices), option.help, option.enzyme, _in_front(name))
         for name, option in TABLE.items()
         if option.live and name != "before_xla_optimizations"
         if (program.modules if name == "module" else not is_read_only)
@@ -42,6 +48,7 @@ def about(session: Session, is_live: bool = True) -> protocol.About:
         control.choices = list(program.modules) if control.name == "module" else control.choices
     return protocol.About(
         session.output,
+        session.code,
         session.base.opening_stage.name,
         controls,
         [panel.tab for panel in panels.PANELS if is_live or not panel.button],
@@ -51,19 +58,24 @@ def about(session: Session, is_live: bool = True) -> protocol.About:
     )
 
 
+def _in_front(option: str) -> list[str]:
+    stages = table.STAGES
+    return [stage.name for stage in stages if option in (_OF_XLA if stage.needs_xla else _OF_MLIR)]
+
+
 def view(session: Session, question: protocol.GetView) -> View:
     options, notes = edits.applied(session.compilation(question.options), question.edits)
     compilation, stage = session.under(options), table.named(question.stage)
     if stage not in compilation.stages and compilation.program.modules:  # another module may start later
         stage = compilation.opening_stage
     options, program = compilation.options, compilation.program
-    result = compilation.stage(stage, question.or_draft)
-    rows = PassList(session, compilation, stage).of(result)
+    result = compilation.stage(stage) if question.since is None else compilation.so_far(stage, question.since)
+    listed = PassList(session, compilation, stage, result)
+    rows = listed.of(result)
     values = {name: spelling(getattr(options, name)) for name in TABLE}
     values["module"] = program.module
     failure, departures, first = result.failure, notices.departures(compilation), result.initial or result.final
     docs, diffs = _bundle(session, rows, _BUNDLED_BYTES)
-    offered = panels.offered(compilation)
     return View(
         identity=identity(compilation),
         title=program.title,
@@ -74,14 +86,7 @@ def view(session: Session, question: protocol.GetView) -> View:
         rows=rows,
         opening=_opening(compilation, stage, rows),
         ops=pass_list.histories(result.nodes, first.op_counts) if stage.has_passes and first else [],
-        failure=protocol.Failure(
-            failure.pass_name,
-            ShortPaths().in_prose(failure.message),
-            under_home(failure.reproducer) if failure.reproducer else "",
-            panels.reduce.PANEL.name if panels.reduce.PANEL in offered else "",
-        )
-        if failure
-        else None,
+        failure=panels.failure(compilation, failure),
         values=values,
         flags=" ".join(spelt_out(dict(options.xla_flags))),
         pipeline=[str(step) for step in pipeline.parse(compilation.plan.optimizing)],
@@ -89,9 +94,11 @@ def view(session: Session, question: protocol.GetView) -> View:
         fidelity=notices.fidelity(compilation, departures),
         departures=departures,
         warnings=[*notes, *notices.warnings(compilation), *(() if failure else result.notes)],
-        panels=[panel.name for panel in offered],
+        panels=[panel.name for panel in panels.offered(compilation)],
         runs_passes=bool(compilation.plan.active),
         is_draft=result is not compilation.computed(stage),
+        steps_so_far=len(result.nodes) if result.is_partial else None,
+        files=listed.sources.files(),
         is_small=not compilation.compiles_here or program.ops(options, 0) <= _SMALL_OPS,
         versions=compilation.versions,
         docs=docs,
@@ -100,25 +107,38 @@ def view(session: Session, question: protocol.GetView) -> View:
 
 
 def opening(session: Session, question: protocol.GetOpening) -> protocol.Opening:
-    first = protocol.GetView(session.base.opening_stage.name, {}, [], or_draft=True)
+    first = protocol.GetView(session.base.opening_stage.name, {}, [], since=0)
     return protocol.Opening(about(session), view(session, first))
+
+
+@contextlib.contextmanager
+def compiling(session: Session, stage: Stage) -> Iterator[None]:
+    """Have XLA begin now, so that it does not wait while the block shows StableHLO."""
+    watcher = activity.Watcher(lambda _: None)
+    activity.start(lambda: session.base.so_far(stage), watcher, lambda _: None)
+    try:
+        yield
+    finally:
+        watcher.stop.set()
 
 
 def opened_at(shown: View, step: str) -> View:
     """`step` is what follows the stage in an address. With no number, the first run that changed anything."""
+    step, _, inner = step.partition("/")
     if not step:
         return shown
     names = {row.key: places.address("", row.key).removeprefix(":").lower() for row in shown.rows}
     wanted = [row for row in shown.rows if step.lower() in (names[row.key], row.name.lower())]
     if wanted:
-        return msgspec.structs.replace(shown, opening=max(wanted, key=lambda row: row.changed).key)
+        outer = max(wanted, key=lambda row: row.changed).key
+        return msgspec.structs.replace(shown, opening=places.within(outer, inner) if inner else outer)
     said = f"--at names no step of this stage: {step[:80]!r}.{did_you_mean(step, filter(None, names.values()))}"
     return msgspec.structs.replace(shown, warnings=[said, *shown.warnings])
 
 
 def for_a_busy_kernel(session: Session, stage: Stage) -> View:
     """No question is answered until the cell ends, so this brings its opening text, and invites no compile."""
-    whole = view(session, protocol.GetView(stage.name, {}, [], or_draft=False))
+    whole = view(session, protocol.GetView(stage.name, {}, []))
     if whole.docs:
         return msgspec.structs.replace(whole, is_small=False)
     docs, diffs = _bundle(session, whole.rows[-1:], _OPENING_BYTES)
@@ -129,7 +149,11 @@ def inside(session: Session, question: protocol.GetInside) -> protocol.Inside:
     compilation, stage = session.compilation(question.options), table.named(question.stage)
     nodes = places.inside(compilation.stage(stage), question.key)
     note = pass_list.RERUNS if stage.has_passes and any(node.has_run for node in nodes) else ""
-    return protocol.Inside(note, PassList(session, compilation, stage).rows(nodes), pass_list.histories(nodes, {}))
+    return protocol.Inside(
+        note,
+        PassList(session, compilation, stage, compilation.stage(stage)).rows(nodes),
+        pass_list.histories(nodes, {}),
+    )
 
 
 def catalog(session: Session, question: protocol.GetCatalog) -> protocol.Catalog:

@@ -41,7 +41,7 @@ class Explorer(Bundled):
         super().__init__(about=plain(views.about(session)), start=plain(start))
         self._session = session
         self._server = Server(lambda: session, self, self._notice_late_end)
-        self.on_late_end: Callable[[], None] | None = None  # of code generation that outlasts the cell
+        self.on_late_end: Callable[[], None] | None = None  # of a compile that outlasts the cell
         self.on_msg(self._receive)
         pins.listen(self._show_pin)
         if not session.compared_with:

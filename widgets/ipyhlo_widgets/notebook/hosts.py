@@ -26,7 +26,7 @@ def opening(compilation: Compilation, compared_with: Compilation | None) -> tupl
 
 def explorer_at(session: Session, stage: Stage, step: str = "") -> Explorer:
     session.base.open()
-    view = views.view(session, GetView(stage.name, {}, [], or_draft=False))
+    view = views.view(session, GetView(stage.name, {}, []))
     return Explorer(session, views.opened_at(view, step))
 
 

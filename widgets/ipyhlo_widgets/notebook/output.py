@@ -70,32 +70,37 @@ def _reporting(tell: Callable[[str], None]) -> contextlib.AbstractContextManager
     return activity.watching(activity.Watcher(tell, interval=PROGRESS_SECONDS))
 
 
-def show(compilation: Compilation, compared_with: Compilation | None = None, output: str = "", at: str = "") -> None:
-    """`output` is the variable that holds the run, and `at` the address of a step to open at."""
+def show(
+    compilation: Compilation, compared_with: Compilation | None = None, output: str = "", at: str = "", code: str = ""
+) -> None:
+    """`output` is the variable that holds the run, `at` the address of a step to open at, and `code` the cell's."""
     for note in compilation.program.notes:
         compilation.leave_unsaid(note)
     stage, pinned = hosts.opening(compilation, compared_with)
     named, _, step = at.partition(":")
     stage = table.named(named) if at else stage
-    session = Session(compilation, compared_with, output)
+    session = Session(compilation, compared_with, output, code)
     if recording.is_on():
         display(recording.mark(session, stage, step), raw=True)
         return
-    # StableHLO is shown at once. The cell stays busy while XLA's passes run, so that an interrupt stops them.
     takes_a_compile = stage.needs_xla and not compilation.computed(stage) and not compilation.is_stored
-    early = _in_kernel() and takes_a_compile and STABLEHLO in compilation.stages
-    if early:
-        explorer = Explorer(session, views.for_a_busy_kernel(session, STABLEHLO))
-    else:
-        explorer = hosts.explorer_at(session, stage, step)
-    outputs = _outputs(explorer, compilation, STABLEHLO if early else stage, pinned)
-    if not _in_kernel():
-        display(outputs[0], raw=True)
+    if _in_kernel() and takes_a_compile and STABLEHLO in compilation.stages:
+        with views.compiling(session, stage):
+            _show_as_it_comes(session, stage, step, pinned)
         return
+    explorer = hosts.explorer_at(session, stage, step)
+    outputs = _outputs(explorer, compilation, stage, pinned)
+    if _in_kernel():
+        _replace_earlier_run_of_this_cell(explorer)
+    for data in outputs if _in_kernel() else outputs[:1]:
+        display(data, raw=True)
+
+
+def _show_as_it_comes(session: Session, stage: Stage, step: str, pinned: Comparison | None) -> None:
+    """StableHLO is shown at once. The cell ends with XLA's first passes, so that the kernel is free to open them."""
+    compilation, explorer = session.base, Explorer(session, views.for_a_busy_kernel(session, STABLEHLO))
     _replace_earlier_run_of_this_cell(explorer)
-    handles = [display(data, raw=True, display_id=True) for data in outputs]
-    if not early:
-        return
+    handles = [display(data, raw=True, display_id=True) for data in _outputs(explorer, compilation, STABLEHLO, pinned)]
 
     def update(first: int = 0) -> None:
         for handle, data in list(zip(handles, _outputs(explorer, compilation, stage, pinned)))[first:]:
@@ -106,10 +111,15 @@ def show(compilation: Compilation, compared_with: Compilation | None = None, out
         with _reporting(lambda text: setattr(explorer, "busy", text)):
             if compilation.options.assert_nonallocating or not _has_a_reader():
                 compilation.open()
-            view = views.view(session, GetView(stage.name, {}, [], or_draft=True))
+            elif step or pinned:  # these need every pass
+                compilation.stage(stage, or_draft=True)
+            view = views.view(session, GetView(stage.name, {}, [], since=0))
         explorer.show(views.opened_at(view, step))
     finally:
         explorer.busy = ""
+    if view.steps_so_far is not None:
+        explorer.on_late_end = update
+        return
     update()
     if view.is_draft:
         # Updating the widget's own output redraws it under the reader's hands. Only a failure is worth that.

@@ -74,7 +74,8 @@ class Server:
 
     def _answer(self, question: protocol.Question[Any]) -> bytes:
         if isinstance(question, protocol.GetReport):
-            return msgspec.json.encode(protocol.Page(report.page(self._session.compilation(question.options))))
+            page = report.page(self._session.compilation(question.options), question.at, question.panel)
+            return msgspec.json.encode(protocol.Page(page))
         return msgspec.json.encode(table.answer(self._session, question))
 
     def _end(self, id_: str, outcome: Future[bytes]) -> None:

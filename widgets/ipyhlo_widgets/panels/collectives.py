@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import json
 
-from ipyhlo.analysis.communication.collectives import Collective, breakdown, collectives
+from ipyhlo.analysis import overview
+from ipyhlo.analysis.answer import telling_of
+from ipyhlo.analysis.attribution.tree import breakdown_of
+from ipyhlo.analysis.communication.collectives import Collective, collectives
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
 from ipyhlo_widgets import places
 from ipyhlo_widgets.panels import figures
-from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, table
-from ipyhlo_widgets.protocol import Card, Code, Content, GetPanel, Link, Note, Piece
+from ipyhlo_widgets.panels.panel import Panel, has_several_devices, line_of, link_to, table, told
+from ipyhlo_widgets.protocol import (
+    Code,
+    Content,
+    Figure,
+    Fold,
+    GetFigure,
+    GetPanel,
+    Link,
+    Piece,
+)
 
 _LONGEST_GROUPS = 40
 
@@ -18,13 +30,17 @@ _LONGEST_GROUPS = 40
 def _content(compilation: Compilation, question: GetPanel) -> Content:
     found = collectives(compilation)
     if not found:
-        return Content([Note(found.summary)])
-    by_line = breakdown(found)
-    one_by_one = table(
-        ["Op", "Sent", "Result", "Runs", "Device ids", "Made by", "Line"], found, _row, lambda each: each.reason
+        return Content(told(telling_of(found)))
+    breakdown = breakdown_of(found)
+    one_by_one = Fold(
+        "Every collective", table(["Op", "Sent", "Result", "Runs", "Device ids", "Made by", "Line"], found, _row)
     )
-    blocks = [Card(found.summary, []), *figures.blocks(by_line), *one_by_one]
-    return Content(blocks, len(found), figures.gutter(compilation, by_line, "Bytes sent in one call"))
+    blocks = told(telling_of(found), shown=[*figures.flame(found), one_by_one])
+    return Content(blocks, figures.gutter(compilation, breakdown, "Bytes sent in one call"))
+
+
+def _figure(compilation: Compilation, question: GetFigure) -> Figure:
+    return Figure(overview.SENT.spelt(overview.SENT.of(compilation)))
 
 
 def _row(collective: Collective) -> list[Piece]:
@@ -40,4 +56,4 @@ def _row(collective: Collective) -> list[Piece]:
     ]
 
 
-PANEL = Panel("Collectives", _content, is_counted=True)
+PANEL = Panel("Collectives", _content, is_offered=has_several_devices, figure=("Sent", _figure))

@@ -1,29 +1,45 @@
-"""The Findings panel, and the line that says whether the MLIR passes changed the result."""
+"""The Findings panel. Like findings are one row, with their count."""
 
 from __future__ import annotations
 
-from ipyhlo import activity
-from ipyhlo.analysis.findings import result_check
+from ipyhlo.analysis.answer import telling_of
+from ipyhlo.analysis.findings.finding import Finding, alike, counted
 from ipyhlo.analysis.findings.table import findings
 from ipyhlo.compilation import Compilation
-from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, remedy
-from ipyhlo_widgets.protocol import Block, Card, Check, Content, GetCheck, GetPanel, Note
-from ipyhlo_widgets.session import Session
+from ipyhlo_widgets.panels.panel import Panel, line_of, link_to, remedy, table, told
+from ipyhlo_widgets.protocol import (
+    Advice,
+    Block,
+    Content,
+    Figure,
+    Fold,
+    GetFigure,
+    GetPanel,
+    Labelled,
+    Note,
+    Pieces,
+)
+
+_MOST_LINES = 4  # of one row
 
 
 def _content(compilation: Compilation, question: GetPanel) -> Content:
     found = findings(compilation, question.check_at_any_cost)
-    blocks: list[Block] = [Card(f.message, [link_to(f.step), line_of(f.source), remedy(f.remedy)]) for f in found]
-    blocks = blocks or [Note("Nothing stands out.")]
-    return Content([*blocks, Note(found.unchecked)] if found.unchecked else blocks, len(found))
+    return Content(told(telling_of(found), shown=[block for same in alike(found) for block in _row(same)]))
 
 
-PANEL = Panel("Findings", _content, is_counted=True, is_notable=True)
+def _row(same: list[Finding]) -> list[Block]:
+    first, lines = same[0], {each.source.whole_line: line_of(each.source) for each in same if each.source}
+    places = Pieces([link_to(first.step), *list(lines.values())[:_MOST_LINES]])
+    others = table(["Line", "What"], same[1:], lambda each: [line_of(each.source), each.observation])
+    cure = [Advice(first.advice, [remedy(first.remedy)])] if first.advice else []
+    fold = [Fold(f"{len(same) - 1:,} more like it", others)] if same[1:] else []
+    return [Labelled(counted(same), [Note(first.observation), places, *fold, *cure])]
 
 
-def check(session: Session, question: GetCheck) -> Check:
-    try:
-        found = result_check.check(session.compilation(question.options), question.at_any_cost)
-    except activity.NotAsked as reason:
-        return Check("not checked", str(reason), True, PANEL.name)
-    return Check(found.verdict, found.reason, found.waits, PANEL.name)
+def _figure(compilation: Compilation, question: GetFigure) -> Figure:
+    count = len(findings(compilation, question.check_at_any_cost))
+    return Figure(f"{count:,}", count > 0)
+
+
+PANEL = Panel("Findings", _content, "Findings", figure=("Findings", _figure))

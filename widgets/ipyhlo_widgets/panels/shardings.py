@@ -7,10 +7,19 @@ import re
 import numpy as np
 
 from ipyhlo.analysis import units
+from ipyhlo.analysis.answer import telling_of
 from ipyhlo.analysis.communication.shardings import Sharding, Shardings, shardings
 from ipyhlo.compilation import Compilation
-from ipyhlo_widgets.panels.panel import Panel, line_of, table
-from ipyhlo_widgets.protocol import Card, Code, Content, GetPanel, Grid, Note, Piece, Tile
+from ipyhlo_widgets.panels.panel import Panel, has_several_devices, line_of, table, told
+from ipyhlo_widgets.protocol import (
+    Code,
+    Content,
+    GetPanel,
+    Grid,
+    Piece,
+    Pieces,
+    Tile,
+)
 
 _MOST_ACROSS = 8  # tiles, each way
 _MOST_PICTURES = 12
@@ -19,7 +28,7 @@ _MOST_PICTURES = 12
 def _content(compilation: Compilation, question: GetPanel) -> Content:
     found = shardings(compilation)
     if not found:
-        return Content([Note(found.summary)])
+        return Content(told(telling_of(found)))
     examples = {str(each): each for each in found if each.shards}
     pictures: list[Piece] = [
         *_mesh(found),
@@ -29,21 +38,21 @@ def _content(compilation: Compilation, question: GetPanel) -> Content:
     for each in found:  # the layers of a model differ only in a number
         family = re.sub(r"\d+", "", each.name) or (each.source and each.source.whole_line)
         distinct.setdefault((family, each.type, str(each), each.is_given), []).append(each)
-    rows = table(["Line", "Value", "Whole array", "Sharding", "How", "On one device"], list(distinct.values()), _row)
-    return Content([Card(found.summary, pictures), *rows])
+    rows = table(["Value", "Whole array", "Sharding", "How", "On one device", "Line"], list(distinct.values()), _row)
+    return Content(told(telling_of(found), shown=[Pieces(pictures), *rows]))
 
 
 def _row(alike: list[Sharding]) -> list[Piece]:
     first = alike[0]
-    name = first.name + (f" and {len(alike) - 1:,} like it" if len(alike) > 1 else "")
+    name = (first.name or first.expression) + (f" and {len(alike) - 1:,} like it" if len(alike) > 1 else "")
     shard = f"[{','.join(map(str, first.shard_shape))}]"
     return [
-        line_of(first.source),
         name,
         first.type,
         Code(str(first), ""),
         "given" if first.is_given else "propagated",
         shard,
+        line_of(first.source),
     ]
 
 
@@ -96,4 +105,4 @@ def _shards(sharding: Sharding, found: Shardings) -> Grid:
     )
 
 
-PANEL = Panel("Shardings", _content)
+PANEL = Panel("Shardings", _content, is_offered=has_several_devices)

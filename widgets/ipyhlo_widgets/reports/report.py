@@ -19,6 +19,8 @@ from ipyhlo import activity, files
 from ipyhlo.compilation import Compilation
 from ipyhlo.errors import CompileError
 from ipyhlo.ir.graph import drawing
+from ipyhlo.options.values import unquoted
+from ipyhlo.stages import table as stages
 from ipyhlo.stages.stage import Stage
 from ipyhlo_widgets import panels, protocol
 from ipyhlo_widgets.answers import documents, table, views
@@ -31,6 +33,7 @@ SCRIPT, STYLE = (Path(__file__).parents[1] / "static" / name for name in ("explo
 # Up to this size of IR, a report also holds every pair of steps, every kind of graph, and Enzyme's rewrites.
 _SMALL_BYTES = 30_000
 _MOST_COMPARED = 24
+_MOST_OPS_BY_MODULE = 100_000
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
@@ -42,14 +45,18 @@ class Contents:
     step: str = ""  # what follows the stage in an address
     with_inner_passes: bool = False  # of the kernel that it opens at, for one more compile
     most_ops_folded: float = math.inf  # a step with more has one graph, whose clusters neither open nor close
+    panel: str = ""
 
 
 def save(compilation: Compilation, path: Path) -> Path:
     return files.write(path, page(compilation).encode())
 
 
-def page(compilation: Compilation) -> str:
-    return page_at(Session(compilation), Contents(compilation.opening_stage))
+def page(compilation: Compilation, at: str = "", panel: str = "") -> str:
+    """`at` is the address of the step that it opens at."""
+    named, _, step = unquoted(at).partition(":")
+    stage = stages.named(named) if at else compilation.opening_stage
+    return page_at(Session(compilation), Contents(stage, step, with_inner_passes="/" in step, panel=panel))
 
 
 def page_at(session: Session, contents: Contents, reworded: Callable[[str], str] | None = None) -> str:
@@ -62,12 +69,16 @@ def page_at(session: Session, contents: Contents, reworded: Callable[[str], str]
             stored.add_stage(stage)
         for panel in (each for each in panels.PANELS if not each.button):  # an early view may offer any
             stored.add(protocol.GetPanel(panel.name, {}, check_at_any_cost=False))
+            if panel.figure:
+                stored.add(protocol.GetFigure(panel.name, {}, check_at_any_cost=False))
         stored.add(protocol.GetCheck({}, at_any_cost=False))
         if session.compared_with:
             stored.add_comparison(session.compared_with)
         stored.add_drawings()
     about = views.about(session, is_live=False)
-    data = protocol.Report(about, _view_of(contents.stage), stored.archive.stored, stored.archive.close())
+    data = protocol.Report(
+        about, _view_of(contents.stage), contents.panel, stored.archive.stored, stored.archive.close()
+    )
     title, stand_in = html.escape(compilation.program.title), static_view.as_html(compilation, contents.stage)
     if reworded:
         title, stand_in = reworded(title), reworded(stand_in)
@@ -105,7 +116,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 def _view_of(stage: Stage) -> protocol.GetView:
-    return protocol.GetView(stage.name, {}, [], or_draft=False)
+    return protocol.GetView(stage.name, {}, [])
 
 
 class _Answers:
@@ -141,7 +152,7 @@ class _Answers:
             answer = table.answer(self._session, question)
         except CompileError as error:  # the stage's own view shows the failure
             if isinstance(question, protocol.GetPanel):  # or it would claim that a kernel could answer
-                self.archive.add(question, protocol.Content([protocol.Note(str(error))]))
+                self.archive.add(question, protocol.Content([protocol.Headline(str(error), [])]))
             return None
         if isinstance(answer, protocol.View):  # its texts and diffs are stored apart
             answer.docs, answer.diffs = [], []
@@ -167,6 +178,8 @@ class _Answers:
                 self._session.touched(row.before, row.after)
             if stage.has_graph and (is_small or row.kind != "pass" or row.changed):
                 self._draw(protocol.GetGraph(row.before, row.after, "", "auto", []))
+            if stage.has_graph and row.kind in ("input", "result") and row.total <= _MOST_OPS_BY_MODULE:
+                self._draw(protocol.GetGraph(row.after, row.after, "", "modules", []))
             if stage.has_graph and is_small and row.total <= self._contents.most_ops_folded:
                 self._draw(protocol.GetGraph(row.before, row.after, "", "all", []))
                 self._draw(protocol.GetGraph(row.before, row.after, "", "none", []))
@@ -179,14 +192,17 @@ class _Answers:
 
     def _to_open(self, stage: Stage, view: protocol.View, is_small: bool) -> list[str]:
         keys = [row.key for row in view.rows if row.opens]
-        if stage.has_passes:
-            return keys if is_small else []
         is_wanted = self._contents.with_inner_passes and stage is self._contents.stage
-        return [view.opening] if is_wanted and view.opening in keys else []
+        return [
+            key
+            for key in keys
+            if (stage.has_passes and is_small) or (is_wanted and key == view.opening.partition("/")[0])
+        ]
 
     def add_comparison(self, other: Compilation) -> None:
         """Without the answers for which both programs would have to run."""
         self.add(protocol.GetComparison(None, {}, None))
+        self.add(protocol.GetOverview({}, None))
         for stage in self._session.base.stages:
             compared = self.add(protocol.GetComparison(stage.name, {}, None)) if stage in other.stages else None
             if compared and len(compared.texts) == 2:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from html import escape
 
+from ipyhlo.analysis.compare import comparison
 from ipyhlo.analysis.compare.comparison import Comparison
 from ipyhlo.compilation import Compilation
 from ipyhlo.ir.diff.alignment import Alignment
@@ -46,7 +47,11 @@ def _heading(compilation: Compilation, stage: Stage, pinned: Comparison | None) 
         *notices.warnings(compilation),
         *([str(dataclasses.replace(failure, message=ShortPaths().in_prose(failure.message)))] if failure else []),
     ]
-    return [f"{compilation.program.title}, at {stage.name}", *([repr(pinned)] if pinned else []), *notes]
+    return [
+        f"{compilation.program.title}, at {stage.name}",
+        *([comparison.as_text(pinned, may_run=False)] if pinned else []),
+        *notes,
+    ]
 
 
 def _listed(result: StageResult, stage: Stage) -> tuple[list[Node], str]:
@@ -107,7 +112,7 @@ def as_summary(compilation: Compilation) -> str:
 def of_all_passes(compilation: Compilation) -> str:
     stages = [stage for stage in compilation.stages if stage.has_passes and compilation.stage(stage).steps]
     listed = ["\n".join([f"Passes of {stage.label}:", *_passes_as_text(compilation, stage)]) for stage in stages]
-    return "\n\n".join(["\n".join([compilation.program.title, *_heading(compilation, HLO, None)[1:]]), *listed])
+    return "\n\n".join(["\n".join(_heading(compilation, HLO, None)[1:]), *listed])
 
 
 def _told(compilation: Compilation, stage: Stage, pinned: Comparison | None) -> str:
