@@ -27,10 +27,14 @@ from asking import Reader
 from ipyhlo.ir.hlo import metadata
 from ipyhlo.mlir import pass_manager, pattern_search
 from ipyhlo.mlir.enzyme import enzyme_opt
+from ipyhlo.stages.hlo import HLO
+from ipyhlo.stages.stablehlo import STABLEHLO
 from ipyhlo.steps import snapshot
 from ipyhlo.steps.result import results
 from ipyhlo.worker import client
 from ipyhlo.xla import kernels, pacer
+from ipyhlo_widgets import protocol
+from ipyhlo_widgets.answers import views
 from programs import python
 
 DIFFLIB_PATIENCE = 10  # times our own time; it can take hours on the larger model
@@ -107,6 +111,33 @@ def compiling(layers):
     if layers > 12:
         with unittest.mock.patch.object(pacer, "_LEAST_BYTES", math.inf):
             yield "text() without the second compile", *list(medians(of_traces, 2))[1:], None
+
+
+def to_the_first_pass(traced):
+    """From a trace to the diff of XLA's first pass that changes anything, by the steps that a cell takes."""
+    readers = []
+
+    def opened():
+        readers.append(reader := Reader(ipyhlo.code_ir(traced)))
+        with views.compiling(reader.session, HLO):
+            views.for_a_busy_kernel(reader.session, STABLEHLO)
+            rows = reader.ask(protocol.GetView("hlo", {}, [], since=0)).rows
+        row = next(row for row in rows if row.changed)
+        docs = [protocol.GetDoc(name) for name in (row.before, row.after)]
+        reader.ask(protocol.GetTexts(docs, [protocol.GetDiff(row.before, row.after)]))
+
+    seconds = timed(opened)
+    readers[0].view("hlo")
+    return seconds
+
+
+def streaming(layers):
+    def once():
+        ours, plain = (jax.jit(f).trace(*arguments) for f, arguments in map(gpt2.train_step, [layers] * 2))
+        return to_the_first_pass(ours), timed(lambda: plain.lower().compile())
+
+    ours, plain = map(statistics.median, zip(*(once() for _ in range(9 if layers <= 12 else 3))))
+    yield f"GPT-2, {layers} layers: XLA's first pass, opened / lower().compile()", ours, plain, 0.2
 
 
 def first_diffs(steps):

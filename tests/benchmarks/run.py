@@ -11,18 +11,35 @@ import in_browser
 import in_kernel
 import inside
 import large_weights
+import modules
 import nans
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--layers", type=int, nargs="*", default=[12, 120])
-    groups = ["start", "kernel", "answers", "report", "capture", "nans", "inside", "weights", "browser"]
+    groups = [
+        "start",
+        "kernel",
+        "stream",
+        "answers",
+        "modules",
+        "report",
+        "capture",
+        "nans",
+        "inside",
+        "weights",
+        "browser",
+    ]
     parser.add_argument("--only", choices=groups)
     chosen = parser.parse_args()
     groups = [in_kernel.starting()] if chosen.only in (None, "start") else []
     if chosen.only in (None, "kernel"):  # small programs first: what a large one leaves in memory would hide a leak
         groups += [in_kernel.on_small_programs(), *(in_kernel.on_gpt2(layers) for layers in chosen.layers)]
+    if chosen.only in (None, "stream"):
+        groups += [in_kernel.streaming(layers) for layers in chosen.layers]
+    if chosen.only in (None, "modules"):
+        groups += [modules.measure(layers) for layers in chosen.layers]
     if chosen.only in (None, "answers"):
         groups += [answers.on_gpt2(layers) for layers in chosen.layers]
     if chosen.only in (None, "report"):
