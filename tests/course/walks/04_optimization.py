@@ -15,7 +15,7 @@ def walk(reader):
     ordered = reader.explorer("ordered")
     expect(reader.output("-o ordered")).to_contain_text(re.compile(r"cse,inline leaves 2\s*inline,cse leaves 1"))
     if reader.is_live:
-        ordered.tab("Pipeline")
+        ordered.press("pipeline…")
         ordered.press("Move cse later")
         expect(ordered.root).to_have_attribute("data-cell", re.compile("inline,cse"))
         ordered.click("Result")

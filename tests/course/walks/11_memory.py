@@ -17,7 +17,7 @@ def walk(reader):
     saving = reader.explorer("saving")
     expect(reader.output("billion FLOPs")).to_contain_text(re.compile(r"checkpoint +2[78]\.\d MiB"))
     saving.tab("Memory")
-    expect(saving.panel).to_contain_text("8 MiB saved for the backward pass")
+    expect(saving.panel).to_contain_text("saved for the backward pass 8 MiB")
     expect(saving.panel).to_contain_text("f32[8,2048,128]")
     expect(saving.panel).not_to_contain_text("f32[8,2048,512]")
     expect(reader.output("keeping = ")).to_contain_text("20.0 MiB falls to 12.0 MiB")

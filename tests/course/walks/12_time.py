@@ -9,7 +9,7 @@ def walk(reader):
     if reader.is_live:
         expect(dense.source).to_contain_text("Time (estimate)")
         dense.press("Measure it")
-    expect(dense.panel).to_contain_text("Measured in")
+    expect(dense.panel).to_contain_text("It takes")
     for shown in ("hidden = x @ w", "compute-bound", "memory-bound"):
         expect(dense.panel).to_contain_text(shown)
         expect(reader.output("measured = ")).to_contain_text(shown)
