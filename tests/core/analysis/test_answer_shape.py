@@ -81,6 +81,13 @@ def test_a_comparison_leads_with_its_figures_and_ends_with_op_counts():
     assert places == sorted(places)
 
 
+def test_a_comparison_says_that_a_modules_row_leaves_out_those_inside_it():
+    outer = jax.named_scope("outer")(lambda x: jnp.sort(squared(x)))
+    text = repr(ipyhlo.compare(*(ipyhlo.code_xla(outer)(jnp.ones((size, size))) for size in (64, 128))))
+    assert "\nouter (its own ops) " in text
+    assert "\nouter/square " in text
+
+
 def test_the_command_leads_with_the_same_figures(tmp_path):
     run = ipyhlo.code_xla(squared)(jnp.ones((64, 64)))
     path = str(run.save(tmp_path / "run.ipyhlo"))

@@ -21,6 +21,7 @@ from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.stages.hlo import HLO
 
 _TRIVIAL = IDLE | {"broadcast", "convert", "copy", "reshape", "transpose"}  # these vanish from any program
+_SHARED = IDLE | {"broadcast", "iota"}  # one of these may serve all phases, under the name of any
 _MOST_LOOKED_AT = 200
 
 
@@ -46,7 +47,16 @@ class Lineage:
             inside = reversed(flow.body(flow.ops[made_by].parent)) if kernel != made_by else ()
             named = next(filter(self._is_named, (made_by, *inside, kernel)), None)
         name = flow.op_name(named) if named is not None else self._lost_name(made_by, source)
-        return flow.reading.site(name, self.trimmed(source))
+        site = flow.reading.site(name, self.trimmed(source))
+        return site._replace(phase=self._phase_of_kernel(made_by)) if site.phase == "forward" else site
+
+    def _phase_of_kernel(self, at: int) -> scopes.Phase:
+        """That of a forward op's kernel. XLA copies such ops into the backward pass, to spare storing their results."""
+        flow = self._flow
+        kernel = flow.ops[origins.kernel_of(flow, at)]
+        inside = flow.body(kernel.callees[0]) if kernel.name == "fusion" and flow.reading.is_differentiated else ()
+        phases = {scopes.phase_of(flow.op_name(each)) for each in inside if flow.ops[each].name not in _SHARED}
+        return "backward" if "backward" in phases else "recomputed" if "recomputed" in phases else "forward"
 
     def trimmed(self, source: Source | None) -> Source | None:
         """Without the callers that only asked for the trace."""

@@ -1,5 +1,7 @@
 """`by(...)`: figures summed by module, function, phase and line."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -117,13 +119,26 @@ def test_a_gradient_is_named_after_its_weight_though_clipping_mixes_them_all():
     assert wide.role == "gradient of params['blocks'][2][1]"
 
 
-@needs_cuda
-def test_a_gradient_is_named_before_fsdp_scatters_it():
+@pytest.fixture(scope="module")
+def llama_run():
     flax_nnx()
     import llama
 
     step, arguments = llama.training(llama.Config(length=128))
-    buffers = ipyhlo.code_xla(step, target="h100")(*arguments).memory().buffers
+    return ipyhlo.code_xla(step, target="h100")(*arguments)
+
+
+@needs_cuda
+def test_a_backward_kernel_that_repeats_a_forward_op_is_backward(llama_run):
+    schedule = {name: at for at, name in enumerate(re.findall(r"%(\S+) = ", llama_run.text()))}
+    kernels = [op for op in llama_run.profile().ops if op.scope[:1] == ("blocks",) and op.seconds > 1e-6]
+    forward, backward = ([schedule[op.name] for op in kernels if op.phase == it] for it in ("forward", "backward"))
+    assert max(forward) < min(backward)
+
+
+@needs_cuda
+def test_a_gradient_is_named_before_fsdp_scatters_it(llama_run):
+    buffers = llama_run.memory().buffers
     whole = [each for each in buffers if each.type == "bf16[5632,2048]" and each.phase == "backward"]
     assert {each.of for each in whole} <= {f"model.blocks[{at}].down.kernel" for at in range(4)}
     assert whole
