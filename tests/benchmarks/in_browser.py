@@ -1,5 +1,6 @@
 """Click to paint, in a real JupyterLab."""
 
+import contextlib
 import statistics
 import tempfile
 from pathlib import Path
@@ -45,6 +46,13 @@ CLICK_TO_GRAPH = """async (tab) => {
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     return performance.now() - start;
 }"""
+CLICK_TO_ZOOM = """async (frame) => {
+    await new Promise((resolve) => setTimeout(resolve, 100 + Math.random() * 17));
+    const start = performance.now();
+    frame.click();
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    return performance.now() - start;
+}"""
 PLAIN_COMPILE = """import time
 step, arguments = gpt2.train_step()
 traced = jax.jit(step).trace(*arguments)
@@ -74,7 +82,7 @@ def jumping(notebook):
     notebook.run_all()
     plain = float(notebook.cell(1).locator(".jp-OutputArea-output").last.inner_text())
     explorer = notebook.explorer()
-    lab.expect(explorer.root.locator(".ih-progress")).to_have_count(0)
+    lab.expect(explorer.root.locator(".ih-spinner")).to_have_count(0)
     explorer.root.scroll_into_view_if_needed()
     rows, times = explorer.root.locator(".ih-pass"), []
     for at in range(rows.count() - 3, 1, -3):
@@ -102,12 +110,18 @@ def jumps(server, browser):
     yield "the graph of GPT-2's fusion step / lower().compile() (ms)", drawn, plain, 0.1
 
 
-def measure():
+@contextlib.contextmanager
+def _lab():
     with (
         tempfile.TemporaryDirectory() as folder,
         lab.server(Path(folder)) as server,
         lab.chromium(lab.find_chromium()) as browser,
     ):
+        yield server, browser
+
+
+def measure():
+    with _lab() as (server, browser):
         name = server.write(*CELLS[:2])
         with server.open(browser, name) as notebook:
             notebook.run_all()
@@ -123,6 +137,27 @@ def measure():
             yield from toggling(notebook)
 
 
+def zooming(layers):
+    """Into one layer of the graph that has a frame for each, and out again."""
+    cell = f"step, arguments = gpt2.in_nnx({layers})\nipyhlo.code_xla(jax.jit(step))(*arguments)"
+    with _lab() as (server, browser), server.open(browser, server.write(CELLS[0], cell)) as notebook:
+        notebook.page.set_default_timeout(600_000)
+        notebook.run_all()
+        explorer = notebook.explorer()
+        explorer.root.locator(".ih-strip button", has_text="Time").click()
+        explorer.root.get_by_role("tab", name="each layer").click()
+        frames = [explorer.root.locator(f'.ih-frame[data-id="all/blocks{end}"]') for end in ("/1", "")]
+        times = [frame.evaluate(CLICK_TO_ZOOM) for frame in frames * 15]
+        idle = statistics.median(explorer.root.locator(".ih-headline").evaluate(CLICK_TO_ZOOM) for _ in range(30))
+    yield (
+        f"a flame graph of {layers} layers: zooming / an idle click (ms)",
+        statistics.median(times),
+        idle,
+        None,
+    )
+    yield "...the worst zoom / 100 ms, which looks instant", max(times), 100, 1
+
+
 def toggling(notebook):
     explorer, echo = notebook.explorer(2), notebook.page.locator("#echo")
     echo.scroll_into_view_if_needed()
@@ -134,7 +169,7 @@ def toggling(notebook):
     for option in ("no_nan", "all_finite", "no_nan", "legalize_chlo_to_stablehlo", "no_nan", "all_finite", "no_nan"):
         notebook.page.wait_for_timeout(READING_MS)
         times.append(click_to_paint(explorer.option(option), explorer.root, "data-cell"))
-        total, unit = explorer.root.locator(".ih-chart").inner_text().split()[-2:]
+        total, unit = explorer.root.locator(".ih-key-bars").get_attribute("title").split()[:2]
         passes.append(float(total) * {"s": 1e3, "ms": 1}[unit])
     yield (
         "MLIR toggle / bare round trip + the passes' time (ms)",

@@ -30,6 +30,7 @@ def main():
         "inside",
         "weights",
         "browser",
+        "flame",
     ]
     parser.add_argument("--only", choices=groups)
     chosen = parser.parse_args()
@@ -54,6 +55,8 @@ def main():
         groups.append(large_weights.measure())
     if chosen.only in (None, "browser"):
         groups.append(in_browser.measure())
+    if chosen.only in (None, "flame"):
+        groups += [in_browser.zooming(layers) for layers in chosen.layers]
     for group in groups:
         for name, measured, baseline, target in group:
             ratio = measured / baseline
