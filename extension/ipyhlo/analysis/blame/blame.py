@@ -115,7 +115,7 @@ class _Inquiry:
     ) -> None:
         self._board, self._compilation, self._distance, self._eager = board, board.compilation, distance, eager
         how_far = "more than rounding" if distance.verdict == "different" else distance.verdict
-        self._headline, self._remark = f"The compiled result differs from that of {reference} by {how_far}.", remark
+        self._headline, self._remark = f"The compiled result differs from that of {reference} by {how_far}", remark
         extent = distances.extent(distance)
         self._facts = [Fact("Extent", f"{extent[:1].upper()}{extent[1:]}.")]
         self._alone: list[Exclusion] = []
@@ -154,9 +154,11 @@ class _Inquiry:
         options = setting.options if setting else {}
         remedy = {"excluded_passes": [*board.without(off).options.excluded_passes]} if off else options
         facts = (*self._facts, *([Fact("Note", self._remark)] if self._remark else []))
+        culprits = self._alone or self._together
+        because = f", because of {_listed(culprits, 'and')}" if 0 < len(culprits) <= 3 and not setting else ""
         return Blame(
             self._distance,
-            Telling(self._headline, facts, self._advice(remedy), tuple(method)),
+            Telling(f"{self._headline}{because}.", facts, self._advice(remedy), tuple(method)),
             _names(self._alone),
             _names(self._together),
             list(map(self._compilation.step, nodes)),
