@@ -136,7 +136,7 @@ def streaming(layers):
         ours, plain = (jax.jit(f).trace(*arguments) for f, arguments in map(gpt2.train_step, [layers] * 2))
         return to_the_first_pass(ours), timed(lambda: plain.lower().compile())
 
-    ours, plain = map(statistics.median, zip(*(once() for _ in range(9 if layers <= 12 else 3))))
+    ours, plain = map(statistics.median, zip(*(once() for _ in range(9 if layers <= 12 else 5))))
     yield f"GPT-2, {layers} layers: XLA's first pass, opened / lower().compile()", ours, plain, 0.2
 
 

@@ -1,6 +1,7 @@
 """What the paths of modules cost, and what summing by them costs, on GPT-2 written in Flax NNX."""
 
 import gc
+import itertools
 import statistics
 import time
 
@@ -13,7 +14,7 @@ from ipyhlo.programs.tracing.traced import with_module_paths
 
 
 def measure(layers):
-    name, rounds = f"GPT-2 in NNX, {layers} layers", 7 if layers <= 12 else 1
+    name, rounds = f"GPT-2 in NNX, {layers} layers", 14 if layers <= 12 else 4
 
     def traced_and_compiled(trace):
         step, arguments = gpt2.in_nnx(layers)
@@ -26,9 +27,13 @@ def measure(layers):
 
     if layers <= 12:
         traced_and_compiled(lambda trace: trace())  # which warms JAX's own small jits
-    pairs = [
-        (*traced_and_compiled(with_module_paths), *traced_and_compiled(lambda trace: trace())) for _ in range(rounds)
-    ]
+
+    def pair(order):
+        """Each side goes first in turn."""
+        first, second = map(traced_and_compiled, [with_module_paths, lambda trace: trace()][::order])
+        return itertools.chain(*[first, second][::order])
+
+    pairs = [pair(order) for order in (1, -1) * (rounds // 2)]
     tracing, whole, plain_tracing, plain = map(statistics.median, zip(*pairs))
     yield f"{name}: tracing and compiling with paths / without", whole, plain, 1.05
     yield "...what they add to tracing alone / the same baseline", tracing - plain_tracing, plain, 0.05

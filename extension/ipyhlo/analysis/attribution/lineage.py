@@ -23,6 +23,7 @@ from ipyhlo.stages.hlo import HLO
 _TRIVIAL = IDLE | {"broadcast", "convert", "copy", "reshape", "transpose"}  # these vanish from any program
 _SHARED = IDLE | {"broadcast", "iota"}  # one of these may serve all phases, under the name of any
 _MOST_LOOKED_AT = 200
+_Readers = tuple[tuple[Source, ...], tuple[int, ...]]
 
 
 class Lineage:
@@ -35,6 +36,7 @@ class Lineage:
         self._flow, self._input = flow, compilation.stage(HLO).initial
         self._calling_lines = compilation.program.calling_lines
         self._trimmed: dict[int, tuple[Source, Source]] = {}
+        self._feeding: dict[_Readers, Source | None] = {}
 
     def site(self, at: int, source: Source | None, path: Path = ()) -> Site:
         """The scope and phase of a value that has this line. Where XLA has dropped its name, its neighbours decide."""
@@ -161,6 +163,11 @@ class Lineage:
     def _replaced(self, at: int, path: Path) -> Source | None:
         if not self._input:
             return None
+        if (key := self._readers(at, path)) not in self._feeding:  # every like layer has the same key
+            self._feeding[key] = self._vanished_before(*key)
+        return self._feeding[key]
+
+    def _vanished_before(self, readers: tuple[Source, ...], outputs: tuple[int, ...]) -> Source | None:
         initial = self._initial
 
         def operands(op: int) -> list[int]:
@@ -169,7 +176,6 @@ class Lineage:
         def own_source(op: int) -> Source | None:
             return None if initial.ops[op].name in _TRIVIAL else initial.source(op)
 
-        readers, outputs = self._readers(at, path)
         starts = [operand for source in readers for op in self._by_source.get(source, ()) for operand in operands(op)]
         root = initial.root(initial.listing.entry)
         starts += [initial.unpacked(root, (position,))[0] for position in outputs]
@@ -178,7 +184,7 @@ class Lineage:
         lines = {source.whole_line: source for source in vanished or readers}
         return next(iter(lines.values())) if len(lines) == 1 else None
 
-    def _readers(self, at: int, path: Path) -> tuple[list[Source], list[int]]:
+    def _readers(self, at: int, path: Path) -> _Readers:
         """The sources of the first ops downstream that have one, and the outputs that it reaches before any."""
         flow, waiting = self._flow, [(at, path)]
         sources, outputs = [], []
@@ -190,4 +196,4 @@ class Lineage:
                     sources.append(source)
                 elif len(waiting) < _MOST_LOOKED_AT and (reader, ()) not in waiting:
                     waiting.append((reader, ()))
-        return sources, outputs
+        return tuple(sources), tuple(outputs)

@@ -135,8 +135,12 @@ class TracedProgram(Program):
         self._lowered.append(lowered)
         return lowering_of(staging.lowered_parts(lowered), self.parameters)
 
+    @functools.cached_property
+    def _traced_ops(self) -> int:
+        return limits.ops_of_jaxpr(self._traced.jaxpr)
+
     def ops(self, options: Options, unrolled_trips: float) -> int:
-        ops = limits.ops_of_jaxpr(self._traced.jaxpr)
+        ops = self._traced_ops
         if ops > options.max_ops or not unrolled_trips:
             return ops
         if not any(equation.primitive.name in ("scan", "while") for equation in self.equations):
