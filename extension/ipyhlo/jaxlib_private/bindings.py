@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -65,16 +64,14 @@ def parsed(text: bytes) -> Any:
 
 def printed(module: Any, located: bool = True, generic: bool = False, most_elements: int | None = None) -> bytes:
     """Only the `generic` form keeps every location: the usual one abbreviates a simple reduce's body."""
-    pieces: list[bytes] = []  # get_asm, or printing into a buffer, would hold more copies of a model's weights
-    module.operation.print(
-        file=types.SimpleNamespace(write=pieces.append),
+    text = module.operation.get_asm(
         binary=True,
         enable_debug_info=located,
         assume_verified=True,
         large_elements_limit=most_elements,
         print_generic_op_form=generic,
     )
-    return readable(b"".join(pieces))
+    return readable(text)
 
 
 def readable(text: bytes) -> bytes:
