@@ -148,14 +148,8 @@ def zooming(layers):
         explorer.root.get_by_role("tab", name="each layer").click()
         frames = [explorer.root.locator(f'.ih-frame[data-id="all/blocks{end}"]') for end in ("/1", "")]
         times = [frame.evaluate(CLICK_TO_ZOOM) for frame in frames * 15]
-        idle = statistics.median(explorer.root.locator(".ih-headline").evaluate(CLICK_TO_ZOOM) for _ in range(30))
-    yield (
-        f"a flame graph of {layers} layers: zooming / an idle click (ms)",
-        statistics.median(times),
-        idle,
-        None,
-    )
-    yield "...the worst zoom / 100 ms, which looks instant", max(times), 100, 1
+    yield f"a flame graph of {layers} layers: zooming / 100 ms, which looks instant", statistics.median(times), 100, 1
+    yield "...the worst of them", max(times), 100, 1
 
 
 def toggling(notebook):

@@ -156,6 +156,12 @@ def test_every_rows_address_opens_that_row(shell):
     assert "Did you mean 'fusion:0'" in views.opened_at(view, "fusoin:0").warnings[0]
 
 
+@pytest.mark.parametrize(("argument", "why"), [(ramp(4), "^$"), (jax.ShapeDtypeStruct((4,), "float32"), "is abstract")])
+def test_a_comparison_says_why_its_two_sides_cannot_be_run(argument, why):
+    reader = Reader(ipyhlo.code_xla(scaled)(argument))
+    assert re.search(why, reader.ask(protocol.GetOverview({"fastmath": "true"}, None)).obstacle)
+
+
 def test_a_pin_reaches_another_program_and_the_comparison_opens_with_options_and_inputs():
     first = Reader(ipyhlo.code_hlo(scaled, optimize=True)(ramp(4)))
     second = Reader(ipyhlo.code_xla(scaled)(ramp(4) + 1))
