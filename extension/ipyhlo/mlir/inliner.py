@@ -33,13 +33,26 @@ def _is_inlinable(function: Any) -> bool:
     return len(function.body.blocks) == 1 and "no_inline" not in function.attributes
 
 
+def _called_at(own: Any, call: Any) -> Any:
+    """An op's name holds its scope and phase. The XLA of jax 0.10 would leave out the part that is the call's."""
+    location, names = ir.Location.callsite(own, [call]), [_name(call), _name(own)]
+    return ir.Location.name("/".join(names), location) if all(names) else location
+
+
+def _name(location: Any) -> str:
+    """JAX may put the op's type, as in "add:", around its name."""
+    if not isinstance(location, ir.NameLoc):
+        return ""
+    return _name(location.child_loc) if location.name_str.endswith(":") else location.name_str
+
+
 def _replace(call: Any, function: Any) -> None:
     copy = function.operation.clone(ip=False)
     block = copy.regions[0].blocks[0]
     for argument, operand in zip(block.arguments, call.operands):
         argument.replace_all_uses_with(operand)
     for op in find_ops(copy)[1:]:
-        op.location = ir.Location.callsite(op.location, [call.location])
+        op.location = _called_at(op.location, call.location)
     *ops, returned = block.operations
     for op in ops:
         op.move_before(call)

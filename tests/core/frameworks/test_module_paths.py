@@ -48,7 +48,15 @@ def test_each_layer_has_its_path_in_both_passes(make, how, blocks):
     found = products(run)
     assert {(layer, phase) for layer in layers for phase in ("forward", "backward")} <= found
     assert {scope.removeprefix("Model/") for scope, _ in found} == {"head", *(x.removeprefix("Model/") for x in layers)}
-    assert any(phase == "recomputed" for _, phase in found) == (how in ("remat", "filtered"))
+    is_recomputed = how in ("remat", "filtered") and jax.__version_info__ >= (0, 11)  # an older XLA merges the two
+    assert any(phase == "recomputed" for _, phase in found) == is_recomputed
+
+
+@pytest.mark.parametrize("how", ["jit", "scan"])
+def test_inlining_in_mlir_keeps_each_path_and_phase(how):
+    step, arguments = layered.equinox_model(how)
+    inlined, plain = (ipyhlo.code_xla(step, optimize=passes)(*arguments) for passes in ("inline", False))
+    assert products(inlined) == products(plain)
 
 
 @each_model
