@@ -49,11 +49,19 @@ test("the reader's row outlasts a toggle, or another run of its pass stands in",
   assert.equal(after(row("first"), row("last")), "first/0");
 });
 
+test("a reader who has chosen no row goes to the opening once the list is whole", async () => {
+  const rows = [row("first"), row("last")];
+  const { kernel, store } = opened(view({ isDraft: true, stepsSoFar: 1, rows: rows.slice(0, 1) }));
+  await kernel.answer(0, view({ isDraft: true, rows, opening: rows[1].key }));
+  assert.equal(store.cursor.row?.name, "last");
+});
+
 test("a list grows unprompted while the reader stays put, and ends in code generation's failure", async () => {
   const rows = [row("first"), row("second"), row("last")];
   const { kernel, store } = opened(view({ isDraft: true, stepsSoFar: 1, rows: rows.slice(0, 1) }));
   await kernel.answer(0, view({ isDraft: true, stepsSoFar: 2, rows: rows.slice(0, 2) }));
   assert.deepEqual([store.cursor.rows.length, store.cursor.row?.name], [2, "first"]);
+  store.cursor.select(rows[0].key);
   await kernel.answer(1, view({ isDraft: true, rows, opening: rows[2].key }));
   assert.deepEqual([store.cursor.rows.length, store.cursor.row?.name], [3, "first"]);
   assert.deepEqual(
