@@ -96,7 +96,7 @@ def test_an_explorer_opens_at_its_step_and_its_frame_fits_a_panel_that_a_later_c
     expect(shown.selected).to_have_text("algsimp")
     expect(shown.code).to_contain_text("multiply(")
     shown.tab("Time")
-    expect(shown.panel).to_contain_text("Measured")
+    expect(shown.panel.locator(".ih-headline")).to_contain_text("It takes")  # and not "An estimate"
     for _ in range(50):
         if shown.root.evaluate("root => Math.abs(root.getBoundingClientRect().bottom - innerHeight) < 2"):
             break
@@ -116,7 +116,7 @@ def test_a_comparison_a_failure_and_a_capture_show_what_they_found(page):
     expect(compared.panel.get_by_role("button", name="Time both")).to_be_disabled()
     failed = explorer(page, "failure")
     expect(failed.notices).to_contain_text(re.compile(r"refuse failed.*not today", re.DOTALL))
-    expect(failed.root.locator(".ih-panel-tabs button")).to_have_text(["Source"])
+    expect(failed.root.get_by_role("tablist").first.get_by_role("tab")).to_have_text(["Passes"])
     expect(cell(page, "capture").get_by_text(re.compile(r"f32\[2\].*f32\[3\]")).first).to_be_visible()
     assert all(text.strip() for text in page.locator(".output").all_inner_texts())
     assert page.locator("iframe").count() == 3 and page.locator(".ipyhlo-spare").count() == 0
