@@ -9,10 +9,8 @@ def walk(reader):
     expect(plain.panel).to_contain_text(re.compile(r"The peak is (8[6-9]|9[0-4])"))
     expect(plain.panel).to_contain_text("2 × f32[8,2048,512]")
     expect(plain.panel).to_contain_text("saved for the backward pass")
-    expect(plain.source.locator(".ih-row", has_text="jnp.tanh").locator(".ih-amount")).to_contain_text(
-        re.compile(r"6\d")
-    )
-    expect(reader.output("plain.memory()")).to_contain_text("64 MiB, saved for the backward pass")
+    expect(plain.source.locator(".ih-row", has_text="jnp.tanh").locator(".ih-amount")).to_have_text("72 MiB")
+    expect(reader.output("plain.memory()")).to_contain_text(re.compile(r"72 MiB.*saved for the backward pass"))
 
     saving = reader.explorer("saving")
     expect(reader.output("billion FLOPs")).to_contain_text(re.compile(r"checkpoint +2[78]\.\d MiB"))

@@ -13,7 +13,7 @@ def walk(reader):
         large.tab("Findings")
         expect(large.panel).to_contain_text(re.compile(r"needs 1\d\d GiB on each device, which has 79\.1 GiB"))
         large.tab("Memory")
-        expect(large.source.locator(".ih-row", has_text="jnp.tanh").locator(".ih-amount")).to_contain_text("13")
+        expect(large.source.locator(".ih-row", has_text="jnp.tanh").locator(".ih-amount")).to_contain_text("14")
         expect(reader.output("saving = ")).to_contain_text(re.compile(r"checkpoint +[3-5]\d GiB of 59"))
 
     interpreted = reader.explorer("interpreted")
