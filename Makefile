@@ -59,7 +59,7 @@ course: $(VENV)/.has-lab$(EXTRAS)
 	"$(BIN)/python" docs/course/export.py
 
 docs: $(VENV)/.has-lab$(EXTRAS)
-	"$(BIN)/python" docs/make_options.py > docs/options.md
+	"$(BIN)/python" docs/make_options.py > docs/reference/options.md
 
 frontend: $(VENV)/.has-lint$(EXTRAS) widgets/frontend/node_modules
 	"$(BIN)/python" widgets/make_protocol.py > widgets/frontend/protocol.ts

@@ -22,7 +22,7 @@ Each magic has a cell form, a line form and a function of the same name. They op
 `-o NAME` stores the `Run` in a variable, as does `run = %code_hlo f(x)`, and `-q` shows nothing.
 `--at STAGE[:PASS[:N]]` opens the explorer elsewhere, as in `--at hlo:algsimp:2`. A step inside another follows it
 after a slash. Tab completes options and the names of
-passes, and `%%code_hlo?` lists the options. [`%%code_capture`](capture.md) runs a cell as usual, and lists what it
+passes, and `%%code_hlo?` lists the options. [`%%code_capture`](../how-to/stop-recompiling.md) runs a cell as usual, and lists what it
 compiled.
 
 ## Options

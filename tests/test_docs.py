@@ -20,9 +20,9 @@ from ipyhlo.targets import TARGETS
 from programs import ROOT
 
 README = ROOT / "README.md"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [README, ROOT / "DEVELOPERS.md", *MANUAL]
-SELF_CONTAINED = ("README.md", "recipes.md")
+SELF_CONTAINED = ("README.md", "plan-a-job.md")
 HAS_NNX = jax.__version_info__ < (0, 12, 2)  # with a later one, Flax cannot import it
 LONG_SWEEP = "for gpus in (8, 64):"  # which has a test of its own
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -78,7 +78,7 @@ def run_command(line):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run_and_print_what_is_quoted(shell, page, tmp_path, monkeypatch):
-    if page.name == "planning.md" and TARGETS["h100"].missing():
+    if page.name == "estimates.md" and TARGETS["h100"].missing():
         pytest.skip("needs the cuda extra")
     monkeypatch.chdir(tmp_path)
     if page.name in SELF_CONTAINED:
@@ -96,7 +96,7 @@ def test_the_examples_run_and_print_what_is_quoted(shell, page, tmp_path, monkey
 @pytest.mark.more
 @pytest.mark.skipif(bool(TARGETS["h100"].missing()), reason="needs the cuda extra")
 def test_the_recipe_that_plans_a_job_prints_what_is_quoted(shell):
-    pairs = itertools.pairwise(examples(ROOT / "docs/recipes.md"))
+    pairs = itertools.pairwise(examples(ROOT / "docs/how-to/plan-a-job.md"))
     [((_, model, _), (_, cell, quoted))] = [pair for pair in pairs if LONG_SWEEP in pair[1][1]]
     shell.run(model)
     output = run_cell(shell, cell)
@@ -104,11 +104,11 @@ def test_the_recipe_that_plans_a_job_prints_what_is_quoted(shell):
 
 
 def test_the_options_page_is_fresh():
-    assert (ROOT / "docs/options.md").read_text() == runpy.run_path(ROOT / "docs/make_options.py")["page"]()
+    assert (ROOT / "docs/reference/options.md").read_text() == runpy.run_path(ROOT / "docs/make_options.py")["page"]()
 
 
 def test_every_fast_math_setting_is_documented():
-    text = (ROOT / "docs/compilers.md").read_text()
+    text = (ROOT / "docs/reference/pipelines.md").read_text()
     names = {name for target in TARGETS.values() for name in target.flags(True).keys() - target.flags(False).keys()}
     assert names and all(f"`{name}`" in text for name in names)
 
@@ -139,7 +139,7 @@ def test_links_lead_to_a_file_and_a_heading():
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in MANUAL if f"docs/{page.name}" not in links(README)] == []
+    assert [page.name for page in MANUAL if str(page.relative_to(ROOT)) not in links(README)] == []
 
 
 def is_described(thing):

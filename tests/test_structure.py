@@ -221,7 +221,7 @@ def test_each_package_says_what_it_is_for():
 
 
 def test_every_file_that_the_architecture_names_is_there():
-    named = re.findall(r"`([\w/]+(?:\.pyi?|\.ts|/))`", (ROOT / "docs/architecture.md").read_text())
+    named = re.findall(r"`([\w/]+(?:\.pyi?|\.ts|/))`", (ROOT / "docs/internals/architecture.md").read_text())
     tops = [ROOT, *PACKAGES, FRONT_END]
     assert len(named) > 60
     assert [name for name in named if not any((top / name).exists() for top in tops)] == []

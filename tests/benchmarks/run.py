@@ -1,4 +1,4 @@
-"""`make bench`: print each ratio beside its target. docs/performance.md has the method."""
+"""`make bench`: print each ratio beside its target. docs/internals/performance.md has the method."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""The model of step time, held against measurements. This prints the table of docs/planning.md.
+"""The model of step time, held against measurements. This prints the table of docs/internals/estimates.md.
 
     PYTHONPATH=tests python tests/benchmarks/step_time.py FOLDER [part ...]
 

@@ -1,4 +1,4 @@
-"""make fuzz: generated programs under the default options, against plain jax.jit. See docs/patterns.md."""
+"""make fuzz: generated programs under the default options, against plain jax.jit. See docs/reference/patterns.md."""
 
 import argparse
 import collections
@@ -66,7 +66,7 @@ def main():
             shown = dict(zip(documented.PROGRAMS, pool.map(shows_its_fault, documented.PROGRAMS)))
         mended = [name for name, shows in shown.items() if not shows]
         for name in mended:
-            print(f"The program for {name} in docs/patterns.md no longer shows a fault.", flush=True)
+            print(f"The program for {name} in docs/reference/patterns.md no longer shows a fault.", flush=True)
         with ThreadPoolExecutor(given.jobs) as pool:
             batches = (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))
             outcomes = itertools.chain.from_iterable(pool.map(functools.partial(attempts, given.sharded), batches))

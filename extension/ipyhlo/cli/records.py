@@ -1,4 +1,4 @@
-"""Results as --json gives them. docs/command.md lists these fields."""
+"""Results as --json gives them. docs/reference/command.md lists these fields."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which of Enzyme's patterns `safe_patterns` leaves out. docs/patterns.md has a program for each."""
+"""Which of Enzyme's patterns `safe_patterns` leaves out. docs/reference/patterns.md has a program for each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reproducers: the IR that went into a failing pass, with the options and versions. See docs/reproducers.md."""
+"""Reproducers: the IR that went into a failing pass, with the options and versions. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The .ipyhlo file format for runs and captures, which docs/stored.md describes. Nothing here imports JAX.
+"""The .ipyhlo file format for runs and captures, which docs/reference/formats.md describes. Nothing here imports JAX.
 
 A file is typed JSON and content-addressed texts, in one zstd frame. Read `schema.py` first, then `archive.py`.
 """

@@ -1,4 +1,4 @@
-"""The records of a stored file. A released field keeps its name and meaning; see docs/stored.md."""
+"""The records of a stored file. A released field keeps its name and meaning; see docs/reference/formats.md."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ def packed(payload, head=HEAD):
 
 
 def rewritten(path, change):
-    """By docs/stored.md alone."""
+    """By docs/reference/formats.md alone."""
     table, _, texts = zstandard.decompress(path.read_bytes()[len(HEAD) + 8 :]).partition(b"\n")
     *entries, (size, _) = json.loads(table)
     contents = json.loads(texts[-size:])

@@ -29,7 +29,7 @@ MIB, HUNDRED_OPS, TENTH_OF_A_SECOND = 1 << 20, 100, 0.1
 class Finding(Curable):
     """Something in the compiled program that is worth a look.
 
-    `kind`: the rule that found it, such as "loop_copy". docs/findings.md lists them.
+    `kind`: the rule that found it, such as "loop_copy". docs/reference/findings.md lists them.
     `message`: what it is, in a few sentences.
     `step`, `source`: the pass and the line behind it, where those are known.
     `remedy`: options for `run.with_options` that were tried, and helped.

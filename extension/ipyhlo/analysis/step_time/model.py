@@ -21,7 +21,7 @@ from ipyhlo.ir.schedule import FUSIONS, is_holder, is_one_kernel, kernels
 from ipyhlo.programs.capabilities import Has
 from ipyhlo.targets.peaks import Peaks
 
-# `tests/benchmarks/step_time.py` measures these, and docs/planning.md has its table.
+# `tests/benchmarks/step_time.py` measures these, and docs/internals/estimates.md has its table.
 _ERROR_ON_A_GPU = "For seven training steps that others measured on GPUs, such estimates were 1 to 30% too short."
 _ERROR_ON_A_CPU = "Such estimates were within 1.5 times for nine of ten varied programs, and within 4 for single ops."
 NETWORK, HOST = "network", "host"  # the streams beside the main one
