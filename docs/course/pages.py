@@ -17,6 +17,10 @@ import outputs
 import prose
 
 _HERE = Path(__file__).parent
+_UNDER_AN_EXERCISE = (
+    '<p class="output aside">Work out your answer, and compare it with the solution below. '
+    "Only a running notebook can check it for you.</p>"
+)
 
 
 def reports_folder(notebook: Path) -> str:
@@ -53,8 +57,11 @@ def _cell(cell: NotebookNode, notebook: Path, out: Path) -> str:
         return str(soup)
     if cell.cell_type == "raw":
         return highlighting.block(cell.source, "text")
-    shown = (outputs.as_html(output, reports_folder(notebook)) for output in cell.outputs)
-    return f'{highlighting.cell(cell.source)}<div class="outputs">{"".join(shown)}</div>'
+    if "exercise" in cell.metadata.get("tags", ()):  # its output asks the reader to run it again
+        shown = _UNDER_AN_EXERCISE
+    else:
+        shown = "".join(outputs.as_html(output, reports_folder(notebook)) for output in cell.outputs)
+    return f'{highlighting.cell(cell.source)}<div class="outputs">{shown}</div>'
 
 
 def _carried_over(link: str, lessons: Path, out: Path) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nbformat
@@ -25,8 +26,11 @@ class LessonFailed(Exception):
     """A cell raised, ran out of time, or killed its kernel."""
 
 
-def run(lesson: NotebookNode, path: Path, reports: Path) -> None:
-    """Fill in the lesson's outputs, and write a file in `reports` for each explorer among them."""
+def run(lesson: NotebookNode, path: Path, reports: Path, afterwards: Sequence[NotebookNode] = ()) -> None:
+    """Fill in the lesson's outputs, and write a file in `reports` for each explorer among them.
+
+    The cells of `afterwards` run last, in the same kernel, so that no report shows their work.
+    """
     for stale in reports.glob("*.html"):
         stale.unlink()
     if not any(cell.cell_type == "code" for cell in lesson.cells):
@@ -35,7 +39,8 @@ def run(lesson: NotebookNode, path: Path, reports: Path) -> None:
         reproducers = Path(scratch, "reproducers")
         replacements = machine_paths.replacements(path.parent, reproducers)
         source = _WRITE_REPORTS.format(folder=str(reports), replacements=replacements)
-        lesson.cells.append(nbformat.v4.new_code_cell(source))
+        own_cells = lesson.cells
+        lesson.cells = [*own_cells, nbformat.v4.new_code_cell(source), *afterwards]
         # Over TCP, two kernels that start together may choose the same port.
         sockets = Config({"KernelManager": {"transport": "ipc", "ip": str(Path(scratch, "kernel"))}})
         client = NotebookClient(
@@ -46,7 +51,7 @@ def run(lesson: NotebookNode, path: Path, reports: Path) -> None:
             client.execute(cwd=path.parent, env=environment)
         except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
             raise LessonFailed(f"{path.name} failed. {strip_ansi(str(error))}") from None
-        lesson.cells.pop()
+        lesson.cells = own_cells
     for cell in lesson.cells:
         for output in cell.get("outputs", ()):
             machine_paths.replace_in(output, replacements)

@@ -8,12 +8,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-import export
 import lab
 from lessons import FOLDER, LESSONS, prose, read
 from readers import InJupyterLab, OnThePage
-
-each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
 def walk(path, reader):
@@ -35,7 +32,7 @@ def window(browser, tmp_path_factory):
 
 
 @pytest.mark.course
-@each_lesson
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_in_jupyterlab(path, window):
     with lab.opened_in(window, path.name) as notebook:
         walk(path, InJupyterLab(path, notebook))
@@ -45,14 +42,15 @@ def test_in_jupyterlab(path, window):
 
 
 @pytest.mark.course
-@each_lesson
-def test_on_the_exported_page(path, browser, tmp_path):
-    exported = export.export(path, tmp_path)
+def test_on_the_exported_page(executed, browser):
+    path = executed.path
     with contextlib.closing(browser.new_page(viewport={"width": lab.WIDTH, "height": lab.HEIGHT})) as page:
         requested, errors = [], []
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(exported.as_uri())
+        page.goto(executed.page.as_uri())
         walk(path, OnThePage(path, page))
         assert_figures_load(path, page.locator(".cell img"))
-        assert errors == [] and all(url.startswith(tmp_path.as_uri()) for url in requested)
+        expect(page.locator("main")).not_to_contain_text("run the cell again")
+        assert errors == []
+        assert [url for url in requested if not url.startswith(executed.page.parent.as_uri())] == []
