@@ -9,6 +9,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import tomllib
 
 import jax
 import pytest
@@ -42,8 +43,6 @@ def examples(page):
 def can_run(code):
     if "hlo_passes" in code and "target=" in code and jax.__version_info__ < (0, 11):
         return False
-    if "import nnx" in code:
-        return HAS_NNX
     return not any(TARGETS[name].missing() for name in re.findall(r'target="(\w+)"', code))
 
 
@@ -59,11 +58,22 @@ def run_cell(shell, code):
     return "\n".join([printed, *(output.data.get("text/plain", "") for output in shell.captured.outputs)])
 
 
+def is_installable(word):
+    """A flag, a file of the project, one of its extras, or a package that it pins."""
+    if extra := re.fullmatch(r"\.\[(\w+)\]", word):
+        return extra[1] in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    pins = [pin for line in (ROOT / "constraints.txt").read_text().splitlines() for pin in line.split()[:1]]
+    return word.startswith("-") or (ROOT / word).exists() or any(word in (pin, pin.split("==")[0]) for pin in pins)
+
+
 def run_command(line):
-    """`make` is only asked whether it knows the target. A comment may give the status, which is otherwise 0."""
+    """`make` and `pip` install, so only their words are checked. A comment may give the status, which is else 0."""
     program, *words = shlex.split(line, comments=True)
     if program == "make":
         assert re.search(rf"^(\S+ )*{words[0]}( \S+)*:", (ROOT / "Makefile").read_text(), re.MULTILINE), line
+        return
+    if program.endswith("pip"):
+        assert [word for word in words[1:] if not is_installable(word)] == [], line
         return
     assert program in ("ipyhlo", "pytest"), f"No test runs this: {line}"
     if program == "pytest" or words[0] == "run":  # that becomes the script's process
@@ -80,6 +90,8 @@ def run_command(line):
 def test_the_examples_run_and_print_what_is_quoted(shell, page, tmp_path, monkeypatch):
     if page.name == "estimates.md" and TARGETS["h100"].missing():
         pytest.skip("needs the cuda extra")
+    if "import nnx" in page.read_text() and not HAS_NNX:
+        pytest.skip("Flax NNX cannot be imported under this JAX")
     monkeypatch.chdir(tmp_path)
     if page.name in SELF_CONTAINED:
         shell.ipython.reset()
