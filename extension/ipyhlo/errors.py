@@ -71,13 +71,20 @@ def is_near_any(word: str, known: Iterable[str]) -> bool:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, with a leading space."""
+    """A sentence that offers the nearest known name, with a leading space. It is empty if no name is near."""
     from rapidfuzz import fuzz, process
+    from rapidfuzz.distance import OSA
+
+    def is_near(a: str, b: str) -> bool:
+        """A few keys were mistyped, or one is a part of the other."""
+        short, long = sorted((a, b), key=len)
+        return OSA.normalized_similarity(a, b) > 0.6 or (len(short) >= 3 and fuzz.partial_ratio(short, long) >= 90)
 
     def closeness(a: str, b: str, **_: object) -> float:
         return fuzz.ratio(a, b) + 0.5 * fuzz.partial_ratio(a, b)
 
-    nearest = process.extractOne(word[:200], sorted(known), scorer=closeness, processor=_spelling)
+    near = [name for name in sorted(known) if is_near(_spelling(word[:200]), _spelling(name))]
+    nearest = process.extractOne(word[:200], near, scorer=closeness, processor=_spelling)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 

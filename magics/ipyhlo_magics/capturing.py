@@ -7,7 +7,7 @@ from typing import Any
 
 from ipyhlo import display
 from ipyhlo.errors import OptionError
-from ipyhlo_magics import cells, line
+from ipyhlo_magics import cells, line, slips
 
 NAME = "code_capture"
 HELP = """Run the cell as usual, and list every compile in it, with why each function compiled again. For example:
@@ -27,8 +27,8 @@ def parse(text: str, cell: str | None) -> line.Line:
             f"%%{NAME} takes only -o NAME, -q and --profile, since the code runs as it is. To change how a compile "
             "is shown, open it, or use compiles[0].run.with_options(...)."
         )
-    if cell is None and not parsed.rest:
-        raise OptionError(f"%{NAME} needs a statement. For a whole cell, use %%{NAME}.")
+    if cell is None and not (parsed.rest or parsed.help):
+        raise slips.no_code(NAME)
     return parsed
 
 

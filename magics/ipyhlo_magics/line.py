@@ -10,9 +10,11 @@ from ipyhlo.errors import OptionError, is_near_any
 from ipyhlo.options import reading
 from ipyhlo.options.table import TABLE
 from ipyhlo.options.values import unquoted
+from ipyhlo_magics import slips
 
 _OUTPUT = re.compile(r"(?:-q?o|--out(?:put)?)(?:\s*=\s*|\s+|$)(\S*)\s*")
 _PROFILE = re.compile(r"--profile(?:\s+|$)", re.IGNORECASE)
+_HELP = re.compile(r"--help(?:\s|$)|-h(?:$|\s+(?=\w|-[-oq])(?!(?:if|and|or|in|is|not)\b))", re.IGNORECASE)
 _AT = re.compile(r"""--at(?:\s*=\s*|\s+|$)("[^"]*"|'[^']*'|\S*)\s*""", re.IGNORECASE)
 
 
@@ -21,6 +23,7 @@ class Line:
     options: dict[str, object] = field(default_factory=dict)
     output: str | None = None
     quiet: bool = False
+    help: bool = False
     profile: bool = False  # for a capture
     at: str = ""  # the stage, and perhaps the step, that the explorer opens at
     rest: str = ""  # a line magic's expression or path
@@ -30,6 +33,8 @@ def parse(text: str, expects_rest: bool, takes_options: bool = True) -> Line:
     line = Line()
     text = reading.tidied(text)
     while text and not text.startswith("#"):
+        if _HELP.match(text):
+            return Line(help=True)
         if output := _OUTPUT.match(text):
             if not output[1].isidentifier() or keyword.iskeyword(output[1]):
                 raise OptionError(f"-o takes the name of a variable, as in -o run, not {output[1]!r}.")
@@ -46,6 +51,7 @@ def parse(text: str, expects_rest: bool, takes_options: bool = True) -> Line:
             line.rest = text
             break
         else:
+            slips.refuse_a_misspelt_flag(text)
             text = reading.read_one(text, line.options)
     return line
 
@@ -63,4 +69,4 @@ def _starts_with_an_option(text: str) -> bool:
         return bool(following)
     # Two names in a row are not Python, so the first may be a slip for an option.
     is_python = switch[0].rstrip().endswith(",") or keyword.iskeyword(switch[1]) or keyword.iskeyword(following[0])
-    return not is_python and is_near_any(switch[1], TABLE)
+    return not is_python and (switch[1].startswith("-") or is_near_any(switch[1], TABLE))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from IPython.core.error import UsageError
-from IPython.core.magic import no_var_expand, output_can_be_silenced
+from IPython.core.magic import no_var_expand
 
 from ipyhlo import display
 from ipyhlo.errors import INTERRUPTED, CompileError, OptionError, user_frames
@@ -22,7 +22,7 @@ from ipyhlo.options.table import Options
 from ipyhlo.options.values import unquoted
 from ipyhlo.targets import cuda_plugin
 from ipyhlo.worker import client
-from ipyhlo_magics import capturing, cells, completion, line
+from ipyhlo_magics import capturing, cells, completion, help_text, line, slips
 
 if TYPE_CHECKING:
     from ipyhlo import Compiles, Run
@@ -35,8 +35,9 @@ def register(shell: Any) -> None:
     for entry in ENTRIES.values():
         shell.register_magic_function(_magic(shell, entry), "line_cell", entry.name)
     shell.register_magic_function(_capturing_magic(shell), "line_cell", capturing.NAME)
-    if completion.complete not in shell.Completer.custom_matchers:
-        shell.Completer.custom_matchers.append(completion.complete)
+    for name in (*ENTRIES, capturing.NAME):
+        shell.register_magic_function(slips.below_the_first_line(name), "line", f"%{name}")
+    completion.register(shell)
     cuda_plugin.prepare()
     client.warm_up()
 
@@ -69,12 +70,15 @@ def _magic(shell: Any, entry: Entry) -> Callable[..., Run | Compiles | None]:
     def work(text: str, cell: str | None) -> Run | Compiles | None:
         with _ours_as_usage_errors():
             parsed = line.parse(text, expects_rest=cell is None)
+            if parsed.help:
+                print(magic.__doc__)
+                return None
             run = _open(shell, parsed, cell) if entry.takes_ir else _trace(shell, entry, parsed, text, cell)
             _present(shell, run, parsed, f" {parsed.rest}" if cell is None else f"\n{cell.rstrip()}")
         return run if _is_assigned() else None
 
     magic = _showing_user_frames(shell, work)
-    magic.__name__, magic.__doc__ = entry.name, completion.help_text(entry)
+    magic.__name__, magic.__doc__ = entry.name, help_text.of(entry)
     return magic
 
 
@@ -82,9 +86,14 @@ def _capturing_magic(shell: Any) -> Callable[..., Any]:
     def work(text: str, cell: str | None) -> Any:
         with _ours_as_usage_errors():  # whatever the cell raises is its own
             parsed = capturing.parse(text, cell)
-        return capturing.run(shell, parsed, text, cell)
+        if parsed.help:
+            return print(capturing.HELP)
+        with slips.options_after_the_code(capturing.NAME, text, cell, parsed.rest):
+            return capturing.run(shell, parsed, text, cell)
 
-    magic = output_can_be_silenced(_showing_user_frames(shell, work))
+    magic = _showing_user_frames(shell, work)
+    # What IPython's output_can_be_silenced sets. Colab's IPython 7 lacks that decorator.
+    vars(magic)["_ipython_magic_output_can_be_silenced"] = True
     magic.__name__, magic.__doc__ = capturing.NAME, capturing.HELP
     return magic
 
@@ -128,6 +137,8 @@ def _say_once_if_enzyme_is_missing(options: Options) -> None:
 
 def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | None) -> Run:
     options = entry.defaults.updated(parsed.options)
+    if cell is None and not parsed.rest:
+        raise slips.no_code(entry.name)
 
     from ipyhlo.compilation import Compilation
     from ipyhlo.programs.tracing import cell as tracing
@@ -135,7 +146,7 @@ def _trace(shell: Any, entry: Entry, parsed: line.Line, text: str, cell: str | N
     from ipyhlo.run import Run
 
     source, filename = cells.cached(shell, entry.name, text, cell, parsed.rest)
-    with needs_device.stood_in(options.target):
+    with slips.options_after_the_code(entry.name, text, cell, parsed.rest), needs_device.stood_in(options.target):
         program = tracing.trace(source, filename, shell.user_ns, options)
     if program.slip and parsed.quiet:  # otherwise the explorer says it
         print(program.slip, file=sys.stderr)

@@ -131,7 +131,7 @@ def test_tracing_neither_runs_nor_donates(shell):
     ("cell", "said"),
     [
         ("%%code_hlo\n\n# nothing", ["nothing to trace"]),
-        ("%code_hlo", ["nothing to trace"]),
+        ("%%code_hlo\n# soon", ["UsageError", "nothing to trace"]),
         ("%%code_hlo\ndef f(x):\n    return x", ["Line 2", "such as f(x)"]),
         ("%%code_hlo\ny = 1\ny +* 2", ["SyntaxError", "line 3", "y +* 2"]),
         (

@@ -1,11 +1,18 @@
 """Ordinary slips get their cause, and what to type."""
 
+import re
+
 import pytest
 from IPython.core.completer import provisionalcompleter
 
 import ipyhlo
 
 SETUP = "def f(v): return jnp.sin(v)\ndef forgetful(v): jnp.sin(v)"
+
+
+def completions(shell, typed):
+    with provisionalcompleter():
+        return [typed[: each.start] + each.text for each in shell.ipython.Completer.completions(typed, len(typed))]
 
 
 @pytest.mark.parametrize(
@@ -21,12 +28,62 @@ SETUP = "def f(v): return jnp.sin(v)\ndef forgetful(v): jnp.sin(v)"
         ("%%code_hlo\ndef g(a, b): return a @ b", "Add a last line such as g(a, b)."),
         ("%%code_ir\ny = f(x)\ny + 1", "For Python, use %%code_hlo"),
         ("%%code_ir\nf(x)", "For Python, use %%code_hlo"),
+        ("%code_hlo\nf(x)", "start the cell with %%code_hlo."),
+        ("%code_xla -o run  # the step\nf(x)", "start the cell with %%code_xla."),
+        ("%code_capture\nf(x)", "start the cell with %%code_capture."),
+        ("# A title\n%%code_xla -o run\nf(x)", "%%code_xla must be the cell's first line."),
+        ("import math\n%%code_capture\nf(x)", "%%code_capture must be the cell's first line."),
+        ("%code_hlo f(x) optimize=false", "before the code: %code_hlo optimize=false f(x)"),
+        ("%code_hlo f(x), optimize=false", "before the code: %code_hlo optimize=false f(x)"),
+        ("%code_hlo -q f(v = x) -o run", "before the code: %code_hlo -q -o run f(v = x)"),
+        ("%code_hlo f(x) -q", "before the code: %code_hlo -q f(x)"),
+        ("%code_hlo f(x) --no-inline", "before the code: %code_hlo --no-inline f(x)"),
+        ("%code_hlo f(x) fastmath", "before the code: %code_hlo fastmath f(x)"),
+        ("%code_xla f(x) --at hlo:algsimp", "before the code: %code_xla --at hlo:algsimp f(x)"),
+        ("%code_capture f(x) -o compiles", "before the code: %code_capture -o compiles f(x)"),
+        ("%%code_hlo -q\ny = x\nf(y) no_nan=true", "on the magic's own line: %%code_hlo -q no_nan=true"),
+        ("%%code_hlo -O run\nf(x)", "write -o NAME, in lower case."),
+        ("%code_hlo -O run f(x)", "write -o NAME, in lower case."),
+        ("%code_hlo -O2 f(x)", "write optimize=true"),
+        ("%%code_hlo at=llvm\nf(x)", "Write --at llvm."),
+        ("%code_hlo at=hlo:cse f(x)", "Write --at hlo:cse."),
+        ("%code_hlo output=r f(x)", "Write -o r."),
+        ("%%code_hlo quiet\nf(x)", "Write -q."),
+        ("%%code_hlo --profile\nf(x)", "--profile belongs to %%code_capture."),
+        ("%code_hlo -v f(x)", "There is no option '-v'. The options are optimize, "),
     ],
 )
 def test_a_slip_is_refused_without_a_traceback(shell, cell, said):
     shell.run(SETUP)
     error = shell.error(cell)
-    assert said in error and "Traceback" not in error
+    assert said in error
+    assert "Traceback" not in error
+
+
+@pytest.mark.parametrize("typed", ["-O", "at=hlo", "-v", "verbose=true", "--dump", "backend=cpu", "--at python"])
+def test_a_word_like_no_other_gets_no_guess(shell, typed):
+    assert "Did you mean" not in shell.error(f"%%code_hlo {typed}\nx")
+
+
+@pytest.mark.parametrize(
+    ("cell", "kind"),
+    [("%code_hlo f(x -q", "SyntaxError"), ("%code_hlo f(x) -y", "NameError"), ("%code_hlo g(x, debug=1)", "NameError")],
+)
+def test_a_fault_in_the_code_is_not_taken_for_an_option(shell, cell, kind):
+    shell.run(SETUP)
+    assert kind in shell.error(cell)
+
+
+@pytest.mark.parametrize("cell", ["%{} --help", "%{} -h", "%{} -q -h f(x)", "%%{} --HELP\nundefined"])
+@pytest.mark.parametrize("magic", ["code_xla", "code_ir", "code_capture"])
+def test_help_is_printed_and_nothing_is_run(shell, cell, magic):
+    shell.run(cell.format(magic))
+    assert shell.captured.stdout.strip() == shell.ipython.find_cell_magic(magic).__doc__
+
+
+@pytest.mark.parametrize("code", ["-h + x", "-h if True else x", "-h - x", "x -q"])
+def test_a_variable_may_have_the_name_of_a_flag(shell, code):
+    assert re.search(r"= (neg|sub) ", str(shell.run(f"h = q = x\nrun = %code_jaxpr -q {code}")))
 
 
 @pytest.mark.parametrize(
@@ -60,6 +117,11 @@ def test_a_line_magic_gives_its_run_to_an_assignment_only(shell, cell):
     ("typed", "completed", "absent"),
     [
         ("--no", "--no-nan", "--no-fastmath"),
+        ("--a", "--at", "--at="),
+        ("--at ", "--at llvm", "--at optimize="),
+        ("--at=st", "--at=stablehlo", "--at=str"),
+        ("--at xla:alg", "--at xla:algsimp", "--at xla:input"),
+        ("--at stablehlo:c", "--at stablehlo:cse", "--at stablehlo:copy-insertion"),
         ("--no-i", "--no-inline", "--no-nan"),
         ("optimize=inl", "optimize=inline", "optimize=true"),
         ('optimize="cse,symbol-d', 'optimize="cse,symbol-dce', 'optimize="cse,symbol-privatize'),
@@ -69,10 +131,13 @@ def test_a_line_magic_gives_its_run_to_an_assignment_only(shell, cell):
 )
 @pytest.mark.parametrize("magic", ["%%code_hlo ", "%code_xla ", "r = %code_hlo "])
 def test_tab_completes_switches_and_passes(shell, magic, typed, completed, absent):
-    typed = magic + typed
-    with provisionalcompleter():
-        found = [typed[: each.start] + each.text for each in shell.ipython.Completer.completions(typed, len(typed))]
-    assert magic + completed in found and magic + absent not in found
+    found = completions(shell, magic + typed)
+    assert magic + completed in found
+    assert magic + absent not in found
+
+
+def test_tab_knows_a_captures_flags(shell):
+    assert completions(shell, "%%code_capture --p") == ["%%code_capture --profile"]
 
 
 def test_the_help_opens_with_an_example_that_runs(shell):

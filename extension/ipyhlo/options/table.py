@@ -186,7 +186,8 @@ def canonical(spelt: str) -> str:
         return name
     if name in REFUSED:
         raise OptionError(f"The Reactant option {name} has no meaning here: {REFUSED[name]} Leave it out.")
-    raise OptionError(f"There is no option {spelt!r}.{did_you_mean(name, TABLE)}")
+    hint = did_you_mean(name, TABLE) or f" The options are {', '.join(TABLE)}, and XLA's flags."
+    raise OptionError(f"There is no option {spelt!r}.{hint}")
 
 
 def effect_of(name: str) -> Effect:
