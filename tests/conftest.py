@@ -75,6 +75,7 @@ MORE = (
     *("test_explorer", "test_in_sight", "test_answers_first", "test_firefox", "test_marimo", "test_capture_list"),
     *("test_traces_in_a_browser", "test_packaging", "test_export", "test_figures_are_legible", "test_planning"),
     "test_curing",
+    "test_other_hosts",
     "test_a_guarded_project",
     "test_an_hlo_pass",
 )

@@ -19,7 +19,7 @@ from ipyhlo_widgets.answers import views
 from ipyhlo_widgets.glossaries import explanations
 from ipyhlo_widgets.notebook.explorer import Explorer
 from ipyhlo_widgets.protocol import SetFlags, SetOption, SwitchPass
-from programs import ROOT, XLA_SKIPS_ONE_RUN, case, needs_cuda, needs_enzyme, needs_one_run, ramp
+from programs import ROOT, XLA_SKIPS_ONE_RUN, case, needs_cuda, needs_enzyme, needs_one_run, ramp, wait_until
 
 
 def twice(x):
@@ -68,6 +68,16 @@ class Wire:
         assert isinstance(reply, protocol.Answered), reply
         [declared] = typing.get_args(type(question).__orig_bases__[0])
         return msgspec.json.decode(reply.json or zstandard.decompress(buffers[0]), type=declared)
+
+
+def test_a_poll_gets_an_answer_until_the_page_says_that_it_has_it():
+    wire = Wire(ipyhlo.code_hlo(twice)(jnp.ones(3)))
+    wire.ask(protocol.GetCatalog())
+    poll = {"kind": "Poll", "id": "page", "waiting": ["1"], "isHeldBack": False}
+    wait_until(lambda: wire.send(poll)[0].news)
+    assert [type(news) for news in wire.send(poll)[0].news] == [protocol.Answered]
+    wire.send(json.loads(msgspec.json.encode(protocol.Ask("2", protocol.GetCatalog(), True, ended=("1",)))))
+    assert wire.send(poll)[0].news == []
 
 
 def test_closing_a_widget_stops_its_questions():

@@ -49,7 +49,10 @@ export function shape(tag: string, attributes: Record<string, string | number>):
 
 export function download(name: string, type: string, text: string): void {
   const href = URL.createObjectURL(new Blob([text], { type }));
-  h("a", { href, download: name }).click();
+  // VS Code saves a file when the link's click reaches the body, so the link must be in the page.
+  const link = document.body.appendChild(h("a", { href, download: name }));
+  link.click();
+  link.remove();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 

@@ -5,17 +5,13 @@ import { Panels } from "./panels";
 import { PassList } from "./passes/passes";
 import type { Store, Topic } from "./state/store";
 import { StepView } from "./step/step";
+import * as fullWindow from "./toolbar/full_window";
 import { Toolbar } from "./toolbar/toolbar";
 
 /** Returns what takes its listeners away. */
 export function mount(parent: HTMLElement, store: Store): () => void {
-  // A popover stands above all of the page, while a fixed position would be clipped to the notebook's panel.
-  const flipFullWindow = () => {
-    root.popover = root.popover ? null : "manual";
-    if (root.popover) root.showPopover();
-  };
   const panels = new Panels(store);
-  const toolbar = new Toolbar(store, panels, flipFullWindow);
+  const toolbar = new Toolbar(store, panels, () => fullWindow.flip(root));
   const passes = new PassList(store);
   const step = new StepView(store);
   const body = h("div", "ih-body", passes.element, step.element);
@@ -32,7 +28,7 @@ export function mount(parent: HTMLElement, store: Store): () => void {
     "/": () => step.focusSearch(),
     Escape: () => {
       if (step.hasSelection) step.pick();
-      else if (root.popover) flipFullWindow();
+      else if (fullWindow.isFilledBy(root)) fullWindow.flip(root);
       else (root.parentElement?.closest<HTMLElement>("[tabindex]") ?? document.body).focus();
     },
   };

@@ -5,6 +5,7 @@ import { ReportBackend } from "./kernel/archive";
 import { KernelBackend, type Model } from "./kernel/backend";
 import { Capture, mountList } from "./lists/capture";
 import { mountSweep, Sweeping } from "./lists/sweep";
+import { liftCutOff } from "./marimo";
 import type { About, Pinned, Remember, Report, View } from "./protocol";
 import { Store } from "./state/store";
 
@@ -45,7 +46,10 @@ function widget() {
         else store.accept(start);
       });
     },
-    render: ({ el }: { el: HTMLElement }) => draw(el),
+    render({ el }: { el: HTMLElement }) {
+      liftCutOff(el);
+      return draw(el);
+    },
   };
 }
 

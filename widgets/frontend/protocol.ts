@@ -673,9 +673,18 @@ export interface GetCheck {
   atAnyCost: boolean;
 }
 
+/** The run that all of a kernel's explorers compare theirs with. Its `identity` means nothing to another program. */
+export interface Pinned {
+  token: string;
+  title: string;
+  identity: string;
+  isOwn: boolean;
+}
+
 export interface Opening {
   about: About;
   view: View;
+  pinned: Pinned | null;
 }
 
 /** What an explorer starts from. A list of runs asks for it, and adds `compile`, a key, to each request. */
@@ -703,14 +712,6 @@ export interface Sweep {
   plotted: Array<number>;
   done: number;
   points: number;
-}
-
-/** The run that all of a kernel's explorers compare theirs with. Its `identity` means nothing to another program. */
-export interface Pinned {
-  token: string;
-  title: string;
-  identity: string;
-  isOwn: boolean;
 }
 
 /** `texts` has the final IR of each run that reached `stage`. */
@@ -786,12 +787,21 @@ export interface GetReport {
 
 export type AnyQuestion = GetCatalog | GetCheck | GetComparison | GetCure | GetCounts | GetDiff | GetDoc | GetFigure | GetFirstDifference | GetGraph | GetInside | GetOpening | GetOverview | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
 
-/** Unless the reader asked for it, its work gives way to all other. */
+/** Unless the reader asked for it, its work gives way to all other. `ended` names questions that need no reply. */
 export interface Ask {
   kind: "Ask";
   id: string;
   question: GetCatalog | GetCheck | GetComparison | GetCure | GetCounts | GetDiff | GetDoc | GetFigure | GetFirstDifference | GetGraph | GetInside | GetOpening | GetOverview | GetPanel | GetReport | GetTexts | GetTimes | GetTouched | GetTrace | GetVerdict | GetView;
   isAsked: boolean;
+  ended: Array<string>;
+}
+
+/** Ask for the latest news of the `waiting` questions. See outbox.py. */
+export interface Poll {
+  kind: "Poll";
+  id: string;
+  waiting: Array<string>;
+  isHeldBack: boolean;
 }
 
 /** The reader now waits for this one. */
@@ -818,7 +828,7 @@ export interface Remember {
   place: Place;
 }
 
-export type Request = Ask | Urge | Stop | Pin | Remember;
+export type Request = Ask | Poll | Urge | Stop | Pin | Remember;
 
 /** Until this comes, the kernel is busy with a cell. */
 export interface Received {
@@ -850,7 +860,16 @@ export interface Stopped {
   id: string;
 }
 
-export type Reply = Received | Progress | Answered | Refused | Stopped;
+export type News = Progress | Answered | Refused | Stopped;
+
+/** The message's buffers are those of the large answers, in order. */
+export interface Polled {
+  kind: "Polled";
+  id: string;
+  news: Array<Progress | Answered | Refused | Stopped>;
+}
+
+export type Reply = Received | Polled | Progress | Answered | Refused | Stopped;
 
 /** An answer in a saved report: a span of the bytes in one of its chunks. See archive.py. */
 export interface Stored {

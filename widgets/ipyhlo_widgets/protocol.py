@@ -716,9 +716,19 @@ class GetCheck(Question[Check]):
 # `ipyhlo.compare` was given first.
 
 
+class Pinned(Record):
+    """The run that all of a kernel's explorers compare theirs with. Its `identity` means nothing to another program."""
+
+    token: str
+    title: str
+    identity: str
+    is_own: bool
+
+
 class Opening(Record):
     about: About
     view: View
+    pinned: Pinned | None
 
 
 class GetOpening(Question[Opening]):
@@ -746,15 +756,6 @@ class Sweep(Record):
     plotted: list[int]
     done: int
     points: int
-
-
-class Pinned(Record):
-    """The run that all of a kernel's explorers compare theirs with. Its `identity` means nothing to another program."""
-
-    token: str
-    title: str
-    identity: str
-    is_own: bool
 
 
 class Compared(Record):
@@ -857,11 +858,20 @@ AnyQuestion = (
 
 
 class Ask(Variant):
-    """Unless the reader asked for it, its work gives way to all other."""
+    """Unless the reader asked for it, its work gives way to all other. `ended` names questions that need no reply."""
 
     id: str
     question: AnyQuestion
     is_asked: bool
+    ended: tuple[str, ...] = ()
+
+
+class Poll(Variant):
+    """Ask for the latest news of the `waiting` questions. See outbox.py."""
+
+    id: str
+    waiting: list[str]
+    is_held_back: bool
 
 
 class Urge(Variant):
@@ -887,7 +897,7 @@ class Remember(Variant):
     place: Place
 
 
-Request = Ask | Urge | Stop | Pin | Remember
+Request = Ask | Poll | Urge | Stop | Pin | Remember
 
 
 class Received(Variant):
@@ -917,7 +927,17 @@ class Stopped(Variant):
     id: str
 
 
-Reply = Received | Progress | Answered | Refused | Stopped
+News = Progress | Answered | Refused | Stopped
+
+
+class Polled(Variant):
+    """The message's buffers are those of the large answers, in order."""
+
+    id: str
+    news: list[News]
+
+
+Reply = Received | Polled | News
 
 
 class Stored(Record):

@@ -78,7 +78,8 @@ def label(file: str) -> str:
     if not (cell := _CELL.match(file)):
         return os.path.basename(file)
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if shell and (named := shell.compile.format_code_name(file)):
+    has_names = shell and hasattr(shell.compile, "format_code_name")  # Colab's IPython 7 has none
+    if shell and has_names and (named := shell.compile.format_code_name(file)):
         return named[1]
     return f"In[{cell[1]}]" if cell[1] else f"cell {cell[2]}"
 

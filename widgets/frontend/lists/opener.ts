@@ -77,9 +77,10 @@ export class Opener {
     this.status = `Opening ${name}`;
     let outcome = "";
     try {
-      const { about, view } = await opening.answer;
-      this.stores.set(key, new Store(about, backend, view));
-      this.showPins();
+      const { about, view, pinned } = await opening.answer;
+      const store = new Store(about, backend, view);
+      if (pinned) store.setPinned(pinned);
+      this.stores.set(key, store);
     } catch (error) {
       outcome = error instanceof Stopped ? "Stopped." : (error as Error).message;
     }

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { type TestContext, test } from "node:test";
 import { ReportBackend } from "../kernel/archive";
 import { KernelBackend, Stopped } from "../kernel/backend";
 import { Library } from "../kernel/library";
@@ -14,6 +14,41 @@ test("a large answer is read from the message's buffer", async () => {
   const { answer } = new KernelBackend(kernel).ask(CATALOG);
   kernel.reply({ kind: "Answered", id: kernel.asked[0].id, json: null }, [PACKED]);
   assert.deepEqual(await answer, { names: ["é"] });
+});
+
+function waitingForTwo(context: TestContext) {
+  context.mock.timers.enable({ apis: ["setTimeout", "Date"] });
+  const kernel = new Kernel();
+  const backend = new KernelBackend(kernel);
+  const answers = [backend.ask(CATALOG).answer, backend.ask(CATALOG).answer];
+  for (const { id } of kernel.asked) kernel.reply({ kind: "Received", id }, []);
+  const polls = () => kernel.sent.filter((request) => request.kind === "Poll");
+  return { kernel, backend, answers, polls, tick: (ms: number) => context.mock.timers.tick(ms) };
+}
+
+test("answers that come by themselves cost no poll, and the next question lets the kernel drop them", (context) => {
+  const { kernel, backend, polls, tick } = waitingForTwo(context);
+  for (const at of [0, 1]) kernel.answer(at, {});
+  tick(5000);
+  backend.ask(CATALOG);
+  assert.deepEqual(polls(), []);
+  assert.deepEqual(kernel.asked[2].ended, [kernel.asked[0].id, kernel.asked[1].id]);
+});
+
+test("polls do not pile up while the kernel is busy", (context) => {
+  const { polls, tick } = waitingForTwo(context);
+  for (let second = 0; second < 10; second++) tick(1000);
+  assert.equal(polls().length, 1);
+});
+
+test("once a poll has brought an answer, the next polls come soon", async (context) => {
+  const { kernel, answers, polls, tick } = waitingForTwo(context);
+  tick(1000);
+  const [first, second] = kernel.asked.map(({ id }) => id);
+  kernel.reply({ kind: "Polled", id: polls()[0].id, news: [{ kind: "Answered", id: first, json: null }] }, [PACKED]);
+  assert.deepEqual(await answers[0], { names: ["é"] });
+  tick(250);
+  assert.deepEqual(polls()[1], { kind: "Poll", id: polls()[0].id, waiting: [second], isHeldBack: true });
 });
 
 test("two pages on one kernel do not take each other's replies", () => {

@@ -5,6 +5,7 @@ import type { Panels } from "../panels";
 import { COMPARE } from "../panels/compare";
 import type { Control, Edit } from "../protocol";
 import type { Store } from "../state/store";
+import * as fullWindow from "./full_window";
 import { Navigation } from "./navigation";
 import { Notices, notice } from "./notices";
 import { PipelineEditor } from "./pipeline";
@@ -46,11 +47,12 @@ export class Toolbar {
           title: "Keep this run, to compare any explorer's with it",
         }),
       live && button("Save", () => this.save(), { title: "Download an offline report" }),
-      button("⤢", flipFullWindow, {
-        class: "ih-fill",
-        title: "Fill the window, or go back",
-        "aria-label": "Full window",
-      }),
+      fullWindow.isPossible() &&
+        button("⤢", flipFullWindow, {
+          class: "ih-fill",
+          title: "Fill the window, or go back",
+          "aria-label": "Full window",
+        }),
     );
     this.element = h(
       "div",

@@ -19,7 +19,7 @@ from ipyhlo.programs.capabilities import Has
 from ipyhlo.stages import table
 from ipyhlo.stages.hlo import HLO
 from ipyhlo.stages.stage import Stage
-from ipyhlo_widgets import panels, places, protocol
+from ipyhlo_widgets import panels, pins, places, protocol
 from ipyhlo_widgets.answers import documents, edits, notices, pass_list
 from ipyhlo_widgets.answers.pass_list import PassList
 from ipyhlo_widgets.protocol import Row, View
@@ -109,7 +109,8 @@ def view(session: Session, question: protocol.GetView) -> View:
 
 def opening(session: Session, question: protocol.GetOpening) -> protocol.Opening:
     first = protocol.GetView(session.base.opening_stage.name, {}, [], since=0)
-    return protocol.Opening(about(session), view(session, first))
+    shown = view(session, first)
+    return protocol.Opening(about(session), shown, None if session.compared_with else pins.seen_from(session))
 
 
 @contextlib.contextmanager

@@ -29,6 +29,11 @@ class Bundled(anywidget.AnyWidget):
     _esm = _asset(report.SCRIPT)
     _css = _asset(report.STYLE)
 
+    def host_metadata(self) -> dict[str, Any]:
+        """Colab needs this beside an output, and adds it by itself only to those of the main thread."""
+        bundle = self._repr_mimebundle_()
+        return bundle[1] if bundle else {}
+
 
 class Explorer(Bundled):
     about = traitlets.Dict().tag(sync=True)

@@ -32,5 +32,5 @@ class Listed(Bundled):
     def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         key = str(message["compile"])
         if key not in self._servers:
-            self._servers[key] = Server(lambda: self._session(key), self, self._show_pin)
+            self._servers[key] = Server(lambda: self._session(key), self)
         self._servers[key].receive(message)

@@ -48,7 +48,8 @@ def _execution() -> str:
 
 def _replace_earlier_run_of_this_cell(explorer: Bundled) -> None:
     """ipywidgets keeps a widget for ever, and with it the arrays that were traced, even once its output is gone."""
-    if cell := get_ipython().get_parent().get("metadata", {}).get("cellId"):
+    metadata = get_ipython().get_parent().get("metadata", {})
+    if cell := metadata.get("cellId") or metadata.get("colab", {}).get("cell_id"):
         execution = _execution()
         for earlier, old in _by_cell.setdefault(cell, []):
             if earlier != execution:
@@ -105,8 +106,9 @@ def _show_as_it_comes(session: Session, stage: Stage, step: str, pinned: Compari
     handles = [display(data, raw=True, display_id=True) for data in _outputs(explorer, compilation, STABLEHLO, pinned)]
 
     def update(first: int = 0) -> None:
+        metadata = explorer.host_metadata()
         for handle, data in list(zip(handles, _outputs(explorer, compilation, stage, pinned)))[first:]:
-            handle.update(data, raw=True)
+            handle.update(data, raw=True, metadata=metadata)
 
     explorer.busy = "XLA: starting"
     try:

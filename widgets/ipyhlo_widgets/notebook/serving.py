@@ -19,6 +19,7 @@ from ipyhlo import activity
 from ipyhlo.errors import Cancelled, CompileError, OptionError
 from ipyhlo_widgets import pins, protocol
 from ipyhlo_widgets.answers import table
+from ipyhlo_widgets.notebook.outbox import Outbox
 from ipyhlo_widgets.reports import report
 from ipyhlo_widgets.session import Session
 
@@ -33,11 +34,12 @@ def plain(record: msgspec.Struct) -> dict[str, Any]:
 
 class Server:
     def __init__(
-        self, begin: Callable[[], Session], widget: ipywidgets.Widget, on_answered: Callable[[], None]
+        self, begin: Callable[[], Session], widget: ipywidgets.Widget, on_answered: Callable[[], None] = lambda: None
     ) -> None:
         """The session may take a while to `begin`, so that waits for the first question."""
         self.begun: Session | None = None
         self._begin_session, self._widget, self._on_answered = begin, widget, on_answered
+        self._outbox = Outbox(self._reply)
         self._beginning = threading.Lock()
         self._watchers: dict[str, activity.Watcher] = {}
         self._threads = weakref.WeakSet[threading.Thread]()
@@ -66,7 +68,10 @@ class Server:
             self._reply(protocol.Refused(str(message.get("id")), said))
             return None
         if isinstance(request, protocol.Ask):
+            self._outbox.forget(request.ended)
             self._begin(request)
+        elif isinstance(request, protocol.Poll):
+            self._outbox.answer(request)
         elif isinstance(request, protocol.Pin):
             pins.pin(self._session.compilation(request.options))
         elif isinstance(request, protocol.Remember):
@@ -83,7 +88,7 @@ class Server:
 
     def _begin(self, request: protocol.Ask) -> None:
         watcher = self._watchers[request.id] = activity.Watcher(
-            lambda text: self._reply(protocol.Progress(request.id, text)), request.is_asked, PROGRESS_SECONDS
+            lambda text: self._outbox.post(protocol.Progress(request.id, text)), request.is_asked, PROGRESS_SECONDS
         )
         activity.stop_on_interrupt(watcher)
         self._reply(protocol.Received(request.id))
@@ -100,15 +105,15 @@ class Server:
         del self._watchers[id_]
         error = outcome.exception()
         if isinstance(error, Cancelled):
-            self._reply(protocol.Stopped(id_))
+            self._outbox.post(protocol.Stopped(id_))
         elif isinstance(error, OptionError | CompileError):
-            self._reply(protocol.Refused(id_, str(error)))
+            self._outbox.post(protocol.Refused(id_, str(error)))
         elif error:
-            self._reply(protocol.Refused(id_, "".join(traceback.format_exception(error, limit=-6))))
+            self._outbox.post(protocol.Refused(id_, "".join(traceback.format_exception(error, limit=-6))))
         elif len(outcome.result()) > _PLAIN_BYTES:
-            self._reply(protocol.Answered(id_, None), [zstandard.compress(outcome.result(), 3)])
+            self._outbox.post(protocol.Answered(id_, None), zstandard.compress(outcome.result(), 3))
         else:
-            self._reply(protocol.Answered(id_, outcome.result().decode()))
+            self._outbox.post(protocol.Answered(id_, outcome.result().decode()))
         self._on_answered()
 
     def _reply(self, reply: protocol.Reply, buffers: list[bytes] | None = None) -> None:
