@@ -21,9 +21,11 @@ from ipyhlo.targets import TARGETS
 from programs import ROOT
 
 README = ROOT / "README.md"
+INDEX = ROOT / "docs/index.md"
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [README, ROOT / "DEVELOPERS.md", *MANUAL]
-SELF_CONTAINED = ("README.md", "plan-a-job.md")
+SELF_CONTAINED = ("README.md", "index.md", "tutorial.md")
+NEED_CUDA = ("plan-a-job.md", "gpus.md", "estimates.md")
 HAS_NNX = jax.__version_info__ < (0, 12, 2)  # with a later one, Flax cannot import it
 LONG_SWEEP = "for gpus in (8, 64):"  # which has a test of its own
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -38,12 +40,6 @@ def examples(page):
         elif language:
             found.append((language, code, ""))
     return found
-
-
-def can_run(code):
-    if "hlo_passes" in code and "target=" in code and jax.__version_info__ < (0, 11):
-        return False
-    return not any(TARGETS[name].missing() for name in re.findall(r'target="(\w+)"', code))
 
 
 def quotes(quoted, output):
@@ -88,7 +84,7 @@ def run_command(line):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run_and_print_what_is_quoted(shell, page, tmp_path, monkeypatch):
-    if page.name == "estimates.md" and TARGETS["h100"].missing():
+    if page.name in NEED_CUDA and TARGETS["h100"].missing():
         pytest.skip("needs the cuda extra")
     if "import nnx" in page.read_text() and not HAS_NNX:
         pytest.skip("Flax NNX cannot be imported under this JAX")
@@ -100,7 +96,7 @@ def test_the_examples_run_and_print_what_is_quoted(shell, page, tmp_path, monkey
         if language == "sh":
             for line in code.splitlines():
                 run_command(line)
-        elif can_run(code) and LONG_SWEEP not in code:
+        elif LONG_SWEEP not in code:
             output = run_cell(shell, code)
             assert not quoted or quotes(quoted, output), f"The page quotes:\n{quoted}\nIt prints:\n{output}"
 
@@ -150,8 +146,39 @@ def test_links_lead_to_a_file_and_a_heading():
     assert found and [(page.name, link) for page, link in found if not leads_somewhere(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in MANUAL if str(page.relative_to(ROOT)) not in links(README)] == []
+def test_the_index_lists_every_page():
+    listed = {INDEX.parent / link for link in links(INDEX)}
+    assert [page.name for page in MANUAL if page not in {INDEX, *listed}] == []
+
+
+def opening(page):
+    """What stands between the title and the first section."""
+    return page.read_text().partition("\n")[2].partition("\n## ")[0]
+
+
+def test_each_page_opens_with_what_it_is_for():
+    firsts = {page.name: re.sub("<!--.*-->", "", opening(page)).strip().partition("\n\n")[0] for page in MANUAL}
+    assert [name for name, first in firsts.items() if not re.match(r"(?!```)[\w`].*[.:]$", first, re.DOTALL)] == []
+
+
+def test_each_page_opens_with_an_example():
+    assert [page.name for page in MANUAL if not re.search("^```(python|sh)$", opening(page), re.MULTILINE)] == []
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs/how-to").glob("*.md")), ids=lambda page: page.name)
+def test_a_guide_says_how_to_read_the_answer_and_ends_with_its_limits(page):
+    first, *_, last = re.findall(r"^## (\w+)", prose(page), re.MULTILINE)
+    assert (first, last) == ("Read", "Limits")
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in MANUAL) < 24_000
+
+
+def test_the_source_names_only_pages_that_exist():
+    sources = [file for top in ("extension", "magics", "tests") for file in (ROOT / top).rglob("*.py")]
+    named = {name for file in sources for name in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text())}
+    assert {name for name in named if not (ROOT / name).exists()} == set()
 
 
 def is_described(thing):
