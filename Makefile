@@ -58,8 +58,12 @@ bench: $(VENV)/.has-test$(EXTRAS)
 course: $(VENV)/.has-lab$(EXTRAS)
 	"$(BIN)/python" docs/course/export.py
 
-docs: $(VENV)/.has-lab$(EXTRAS)
+# From nothing each time, so that no page outlives its source and every link is checked.
+docs: $(VENV)/.has-docs$(EXTRAS)
 	"$(BIN)/python" docs/make_options.py > docs/reference/options.md
+	rm -rf build/docs build/doctrees
+	"$(BIN)/python" -m sphinx --quiet --fail-on-warning --conf-dir docs/site --doctree-dir build/doctrees docs build/docs
+	@echo "Open build/docs/index.html"
 
 frontend: $(VENV)/.has-lint$(EXTRAS) widgets/frontend/node_modules
 	"$(BIN)/python" widgets/make_protocol.py > widgets/frontend/protocol.ts

@@ -216,7 +216,7 @@ class Run:
 
     @briefly_interrupted
     def check_result(self) -> ipyhlo.ResultCheck:
-        """Whether the MLIR passes, or your HLO passes, changed the result. It runs the program whatever that costs."""
+        """Whether the MLIR passes, or your HLO passes, changed the result. It runs the program, however large."""
         from ipyhlo.analysis.findings.rules import changed_result
 
         with display.progress():

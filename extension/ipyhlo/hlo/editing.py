@@ -67,9 +67,11 @@ def replace(module: HloModule, instructions: Instructions, text: str) -> HloModu
 
 
 def set_attributes(module: HloModule, instructions: Instructions, **attributes: object) -> HloModule:
-    """Give each instruction these attributes, as HLO prints them. None takes one away. For example:
+    """Give each instruction these attributes, as HLO prints them. None takes one away.
 
-    hlo.set_attributes(module, hlo.find(module, "dot"), operand_precision="{highest,highest}")
+    For example, this keeps a GPU from rounding the operands of a float32 product to TF32:
+
+        hlo.set_attributes(module, hlo.find(module, "dot"), operand_precision="{highest,highest}")
     """
 
     def with_them(_: Listing, __: Op, old: _Line) -> Iterator[str]:

@@ -74,7 +74,10 @@ class Row(Mapping[str, Any]):
 
     @property
     def run(self) -> Run | None:
-        """The point's run, for which `make` is called again. None if `make` raised."""
+        """The point's run, for which `make` is called again. None if `make` raised.
+
+        A row keeps no program. So this raises if `make` gives another program than it did in the sweep.
+        """
         return self._maker.recent.fetch(self, self._made_again) if self._fingerprint else None
 
     def _made_again(self) -> Run:

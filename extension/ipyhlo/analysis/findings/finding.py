@@ -75,7 +75,7 @@ class Proposal:
 class Findings(Answer, list[Finding]):
     """What `run.findings` gives: a list of them, the weightiest first.
 
-    `unchecked` says what was not checked, so that an empty list does not pass for a clean bill.
+    `unchecked`: what was not checked, and why. Read it before you trust an empty list.
     """
 
     def __init__(self, found: Iterable[Finding] = (), unchecked: str = "") -> None:

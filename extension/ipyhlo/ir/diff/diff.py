@@ -9,10 +9,11 @@ from ipyhlo.ir.model import Listing
 
 
 class Diff:
-    """`added`, `removed`, `modified` and `moved` are numbers of ops. Renamed values and metadata are no change.
+    """What `step.diff()` returns. Print it for the changed lines. Renamed values and metadata are no change.
 
-    An op has moved if it went as it was into another fusion, function or loop. Order counts only between two schedules
-    of the same ops.
+    `added`, `removed`, `modified`: the number of such ops.
+    `moved`: the number of ops that went as they were into another fusion, function or loop. Order counts only between
+        two schedules of the same ops.
     """
 
     def __init__(self, before: Listing, after: Listing) -> None:
