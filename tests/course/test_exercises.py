@@ -1,5 +1,6 @@
 """Each checker accepts several right answers, and gives each wrong one the hint that fits it."""
 
+import math
 import re
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.sharding import PartitionSpec as P
-from jaxlib.mlir import ir
+from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 from course import ops_named, verdict
@@ -73,6 +74,14 @@ def with_a_quotient(x, log):
     return stablehlo.multiply(log(stablehlo.abs(x)), stablehlo.divide(x, stablehlo.abs(x)))
 
 
+def legalized_by_mlir(module):
+    passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
+
+
+def exp_of_product(a, b):
+    return jnp.exp(a * b)
+
+
 def each_weight(update):
     return lambda params, grads: jax.tree.map(update, params, grads)
 
@@ -97,6 +106,7 @@ ANSWERS = {
     "1.2": [
         *((right, RIGHT) for right in (lambda x: x / 1, lambda x: x * 1.0 + 0.0, lambda x: -(-x), lambda x: x - 0)),  # noqa: B002
         (lambda x: x, "no arithmetic"),
+        (lambda x: (x + 1, x)[1], "no arithmetic"),
         (lambda x: x / 2, "still computes: multiply"),
         (lambda x: x - x, "still computes: subtract"),
         (2, "the function itself"),
@@ -112,6 +122,7 @@ ANSWERS = {
         (sines(100), RIGHT),
         (lambda x: lax.while_loop(lambda s: s[0] < 100, lambda s: (s[0] + 1, jnp.sin(s[1])), (0, x))[1], RIGHT),
         (sines(100, in_python), "100 primitives"),
+        (jax.jit(sines(100, in_python)), "Tracing unrolls"),
         (sines(99), "99 times"),
         (jnp.cos, "not that of repeated sines"),
     ],
@@ -138,12 +149,14 @@ ANSWERS = {
         *((right, RIGHT) for right in ("inline,cse", "cse, inline, cse", ["inline", "cse"])),
         ("cse,inline", "3 cosines"),
         ("cse", "calls are still there"),
+        ("basic", "ready-made"),
         ("enzyme", "uses Enzyme"),
         ("inlined,cse", "'inline'"),
     ],
     "4.2": [
         *((right, RIGHT) for right in (lambda x: (x + x, x * 2), lambda x: [-x, 0 - x], lambda x: (x / 2, x * 0.5))),
         (lambda x: (x + x, x + x), "merged them"),
+        (lambda x: (x + x, jax.jit(lambda v: v + v)(x)), "merged them"),
         (lambda x: (x + 1, x + 2), "not equal"),
         (lambda x: (x, x * 1), "no arithmetic"),
         (lambda x: x + x, "a pair"),
@@ -209,6 +222,7 @@ ANSWERS = {
         (lambda x, w: x @ (ramp()[:, None] * w), RIGHT),
         (lambda x, w: (x * ramp(jnp.float32)) @ w, "is a float32"),
         (lambda x, w: ((x * ramp(jnp.float32)) @ w).astype(x.dtype), "still computed in float32"),
+        (lambda x, w: jnp.einsum("ij,j,jk", x, ramp(jnp.float32), w).astype(x.dtype), "still computed in float32"),
         (lambda x, w: x @ w, "no longer computes"),
     ],
     "11.1": [
@@ -241,6 +255,10 @@ ANSWERS = {
         (lambda a, b, g: (jnp.exp(a * b) * b, jnp.exp(a * b) * a), "multiplied by g"),
         (lambda a, b, g: (g * b, g * a), "not through the exponential"),
         (lambda a, b, g: g, "a pair"),
+        (lambda a, b, g: (g * np.exp(a * b) * b, g * math.exp(a * b) * a), RIGHT),
+        (lambda a, b, g: jax.vjp(exp_of_product, a, b)[1](g), "lets JAX"),
+        (lambda a, b, g: [g * each for each in jax.grad(exp_of_product, (0, 1))(a, b)], "lets JAX"),
+        (lambda a, b, g: [g * each for each in jax.jit(jax.jacfwd(exp_of_product, (0, 1)))(a, b)], "lets JAX"),
     ],
     "13.2": [
         (entropy_with(lambda p: p * jnp.log(jnp.where(p > 0, p, 1))), RIGHT),
@@ -249,6 +267,8 @@ ANSWERS = {
         (entropy_with(lambda p: jnp.where(p > 0, p * jnp.log(p), 0)), "gradient is not finite"),
         (entropy_with(lambda p: p * jnp.log(p + 0.1)), "not the entropy"),
         (entropy_with(lambda p: lax.stop_gradient(jnp.where(p > 0, p * jnp.log(p), 0))), "finite, but wrong"),
+        (entropy_with(lambda p: p[p > 0] * jnp.log(p[p > 0])), "Under jit"),
+        (lambda p: jax.scipy.special.entr(p).sum(), "gradient is not finite"),
     ],
     "14.1": [
         (lambda length: 2 ** np.ceil(np.log2(length)), RIGHT),
@@ -263,6 +283,7 @@ ANSWERS = {
         (lambda x, factor: jax.jit(lambda v: v * factor)(x), "made anew"),
         (jax.jit(lambda x, factor: x * factor, static_argnums=1), "a new factor"),
         (lambda x, factor: x * factor, "no longer uses"),
+        (lambda x, factor: _times(x, 1.0) * factor, "outside jax.jit"),
         (jax.jit(lambda x, factor: x * 2), "factor of 3.5"),
     ],
     "15.1": [
@@ -286,6 +307,7 @@ ANSWERS = {
         (asinh_as(lambda x, log: log(stablehlo.abs(x))), "lost their sign"),
         (asinh_as(lambda x, log: x), "even for positive"),
         (lambda module: None, "CHLO op is left"),
+        (legalized_by_mlir, "ready-made"),
     ],
     "16.2": [
         (1e20, RIGHT),
@@ -305,7 +327,8 @@ def test_a_checker_accepts_the_right_answers_and_its_hints_fit_the_wrong(exercis
 
 
 def test_every_exercise_has_its_answers_here():
-    cells = [cell for path in LESSONS for cell in tagged(read(path), "exercise")]
+    """Those of the later lessons are in test_exercises_of_real_jobs.py."""
+    cells = [cell for path in LESSONS[:16] for cell in tagged(read(path), "exercise")]
     assert [re.search(r'grade\("([\d.]+)"', cell.source)[1] for cell in cells] == list(ANSWERS)
 
 

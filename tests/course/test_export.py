@@ -32,6 +32,9 @@ LESSON = {
         "@ipyhlo.register_pass('refuse')\ndef refuse(module):\n    raise ValueError('not today')\n\n"
         "%code_hlo optimize=refuse f(jnp.ones(4))"
     ),
+    "exercise": code(
+        "print('Replace the ... with your answer, and run the cell again.')", metadata={"tags": ["exercise"]}
+    ),
     "capture": code("%%code_capture\ng = jax.jit(f)\nfor n in (2, 3):\n    g(jax.device_put(jnp.zeros(n)))"),
 }
 
@@ -120,6 +123,10 @@ def test_a_comparison_a_failure_and_a_capture_show_what_they_found(page):
     expect(cell(page, "capture").get_by_text(re.compile(r"f32\[2\].*f32\[3\]")).first).to_be_visible()
     assert all(text.strip() for text in page.locator(".output").all_inner_texts())
     assert page.locator("iframe").count() == 3 and page.locator(".ipyhlo-spare").count() == 0
+
+
+def test_an_exercise_points_to_its_solution_and_asks_for_no_cell_to_be_run(page):
+    expect(cell(page, "exercise").locator(".outputs")).to_have_text(re.compile("^Work out your answer, and compare"))
 
 
 def test_users_text_stays_text(page):

@@ -6,11 +6,14 @@ import re
 import pytest
 
 from course.extras import EXTRAS
+from lab import SECTIONS
 from lessons import FOLDER, LESSONS, prose, read, tagged
+from programs import ROOT
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 GLOSSARY = re.findall(r"^\| \*\*(.+?)\*\* \|.*\| \[(\d+)\]", prose(read(FOLDER / "glossary.ipynb")), re.MULTILINE)
-ALSO_PLAIN_ENGLISH = {"block", "cache", "fraction", "location", "mask", "run"}
+ALSO_PLAIN_ENGLISH = {"block", "cache", "cure", "fraction", "location", "mask", "run"}
+LABELS = {"▸": "List the p"}  # patterns or passes
 SPELLED_OUT = {"intermediate representation", "fused multiply-add"}
 
 
@@ -30,6 +33,40 @@ def test_a_lesson_that_needs_an_extra_gives_its_command_at_the_top(path):
     notebook = read(path)
     needed = {name for cell in notebook.cells for name in re.findall(r'have\("(\w+)"\)', cell.source)}
     assert needed == {name for name, (_, command) in EXTRAS.items() if f"`{command}`" in notebook.cells[0].source}
+
+
+# Words of a prediction, and what would answer it if the reader met it earlier in the lesson.
+GIVEAWAYS = [
+    ("01", "still divide by 3", "0.333"),
+    ("02", "an input of both programs", "becomes a constant"),
+    ("02", "What does the second call return", "**Findings**"),
+    ("02", "is `decay` traced", "second compile"),
+    ("03", "How many ops will it become", "three ops"),
+    ("06", "and the result with `jit`", "±1"),
+    ("07", "which collective will XLA use", "Removing an all-gather"),
+    ("09", "what is wrong with the program", "dominan"),
+    ("10", "the dtype of its result", "promotion"),
+    ("11", "the peak of the gradient", "90"),
+    ("12", "How long do 16 rows take", "roofline.svg"),
+    ("13", "or in its last", "autodiff.svg"),
+    ("15", "How many times is the kernel called", "blocks.svg"),
+    ("16", "how many ops will be left", "reducing.svg"),
+]
+
+
+@pytest.mark.parametrize(("lesson", "prediction", "answer"), GIVEAWAYS)
+def test_a_prediction_comes_before_its_answer(lesson, prediction, answer):
+    text = " ".join(prose(read(LESSONS[int(lesson) - 1])).split())
+    assert answer not in text[: text.index(prediction)]
+
+
+@each_lesson
+def test_each_control_that_a_lesson_says_to_click_is_in_its_walk(path):
+    """The views are left out, since a walk opens one by opening a tab inside it."""
+    text = " ".join(prose(read(path)).split())
+    named = {*re.findall(r"\b(?:[Cc]lick|[Tt]ick|and then) (?:the button |the )?\*\*(.+?)\*\*", text)} - {*SECTIONS}
+    walk = (ROOT / "tests/course/walks" / f"{path.stem}.py").read_text()
+    assert {name for name in named if LABELS.get(name, name) not in walk} == set()
 
 
 def test_links_lead_somewhere_and_every_lesson_and_figure_is_linked():

@@ -17,6 +17,13 @@ def test_a_lesson_prints_no_traceback(executed):
     assert [printed(cell) for cell in executed.notebook.cells if "Traceback" in printed(cell)] == []
 
 
+def test_it_prints_no_raw_warning(executed):
+    """A lesson that breaks a pass on purpose gets one line about it."""
+    outputs = [output for cell in executed.notebook.cells for output in cell.get("outputs", ())]
+    lines = [line for output in outputs if output.get("name") == "stderr" for line in output.text.splitlines()]
+    assert [line for line in lines if line and " failed. A reproducer is in " not in line] == []
+
+
 def test_its_claims_hold(executed):
     [claims] = tagged(executed.notebook, "claims")
     assert "assert" in claims.source

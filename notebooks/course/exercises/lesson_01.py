@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import ipyhlo
 from course.checking import as_function, as_name, require, sample
 
-_ARITHMETIC = {"add", "sub", "mul", "div", "neg", "pow", "integer_pow", "rem", "square"}
+_ARITHMETIC = {f"stablehlo.{op}" for op in ("add", "subtract", "multiply", "divide", "negate", "power", "remainder")}
 _ONLY_MOVE_DATA = {"parameter", "constant", "copy", "broadcast", "bitcast", "tuple", "fusion", "iota"}
 
 
@@ -22,8 +22,8 @@ def exercise_1(answer: Any) -> None:
 
 def exercise_2(answer: Any) -> None:
     run = ipyhlo.code_xla(as_function(answer, "x"))(sample(8))
-    require(
-        _ARITHMETIC & set(run.steps("jaxpr")[-1].op_counts), "It does no arithmetic on x, so XLA has none to remove."
-    )
+    # JAX drops unused arithmetic while it lowers, so the jaxpr may have some that XLA never sees.
+    lowered = str(ipyhlo.code_hlo(answer, optimize=False)(sample(8)))
+    require(any(op in lowered for op in _ARITHMETIC), "Its result comes from no arithmetic, so XLA has none to remove.")
     left = sorted(set(run.steps()[-1].op_counts) - _ONLY_MOVE_DATA)
     require(not left, f"XLA still computes: {', '.join(left)}. Which operations leave every number as it was?")

@@ -19,6 +19,7 @@ def exercise_1(answer: Any) -> None:
         "enzyme" not in pipeline and pipeline != "true",
         "That uses Enzyme. This lesson has all the passes that you need.",
     )
+    require("basic" not in pipeline, "That is a ready-made pipeline. Name the passes yourself.")
     try:
         run = ipyhlo.code_hlo(_g, optimize=pipeline)(sample(2, 3))
         text = str(run)
@@ -37,7 +38,7 @@ def exercise_2(answer: Any) -> None:
     for side in (0, 1):
         ops = ipyhlo.code_hlo(lambda x, side=side: twice(x)[side], optimize="inline,cse")(x).steps()[-1].op_counts
         require(not all(op.startswith(_ONLY_MOVE_DATA) for op in ops), "One of the two does no arithmetic.")
-    merged = str(ipyhlo.code_hlo(twice, optimize="cse")(x))
+    merged = str(ipyhlo.code_hlo(twice, optimize="inline,cse")(x))
     first, second = merged.split("return ")[1].split(" :")[0].split(", ")
     require(
         first != second, "cse merged them, because they are the same ops. Find other ops that give the same numbers."

@@ -27,7 +27,8 @@ def exercise_2(answer: Any) -> None:
     require(agree(got, (x * jnp.linspace(0, 1, 1024)) @ w, 0.03), "It no longer computes (x * ramp) @ w.")
     require(got.dtype == jnp.bfloat16, f"The result is a {got.dtype}. Which of the arrays is not a bfloat16?")
     lowered = str(ipyhlo.code_hlo(mended, optimize=False)(x, w))
+    products = [line for line in lowered.splitlines() if "stablehlo.multiply" in line or "stablehlo.dot" in line]
     require(
-        not any("stablehlo.multiply" in line and "1024x1024xf32" in line for line in lowered.splitlines()),
+        not any("1024x1024xf32" in line.partition("->")[0] for line in products),
         "The result is a bfloat16, but hidden is still computed in float32. Convert the small array instead.",
     )

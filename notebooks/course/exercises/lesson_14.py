@@ -1,5 +1,6 @@
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 import ipyhlo
@@ -35,4 +36,6 @@ def exercise_2(answer: Any) -> None:
         not compiles[0], "It compiles again even for the same factor, so a jitted function is made anew in each call."
     )
     require(not compiles[1], "It compiles again for a new factor, so the factor is still part of the program.")
-    require("jit" in ipyhlo.code_jaxpr(lambda x: scale(x, 2.0))(x).steps()[-1].op_counts, "It no longer uses jax.jit.")
+    outermost = {equation.primitive.name for equation in jax.make_jaxpr(lambda x: scale(x, 2.0))(x).eqns}
+    require("jit" in outermost, "It no longer uses jax.jit.")
+    require("mul" not in outermost, "The multiplication is outside jax.jit. Make the factor an argument instead.")

@@ -3,6 +3,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+import ipyhlo
 from course.checking import as_number, require
 from course.exercises.trying import with_pass
 
@@ -12,6 +13,11 @@ def exercise_1(answer: Any) -> None:
     x = np.concatenate([sizes, -sizes])
     run = with_pass(answer, jnp.arcsinh, x)
     require("chlo." not in str(run), "A CHLO op is left. A lowering must replace every one.")
+    ready_made = ipyhlo.code_hlo(jnp.arcsinh, optimize="inline,func.func(chlo-legalize-to-stablehlo),canonicalize")(x)
+    require(
+        run.steps()[-1].op_counts != ready_made.steps()[-1].op_counts,
+        "That is CHLO's ready-made legalization. Build the ops yourself.",
+    )
     got, wanted = np.asarray(run.execute()), np.arcsinh(x)
     is_right = np.isclose(got, wanted, rtol=1e-4)
     require(is_right[x > 0].all(), "It is wrong even for positive inputs, where the first formula was right.")

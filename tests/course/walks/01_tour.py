@@ -10,8 +10,7 @@ def walk(reader):
     first.lines("chlo.sinh").first.hover()
     expect(first.source.locator("mark")).to_have_text("jnp.sinh(x)")
     first.click("cse")
-    for op in ("chlo.sinh", "stablehlo.divide"):
-        expect(first.lines(op, "removed")).to_have_count(1)
+    expect(first.lines("chlo.sinh", "removed")).to_have_count(1)
     if reader.is_live:
         first.option("legalize_chlo_to_stablehlo").check()
         first.click("chlo-legalize-to-stablehlo")
@@ -32,6 +31,7 @@ def walk(reader):
     expect(compiled.lines("0.333333343", "added").first).to_be_visible()
     compiled.find("")
     compiled.click("cse")
+    expect(compiled.code.locator(".ih-removed").first).to_be_visible()
     compiled.click("fusion")
     compiled.tab("Graph")
     expect(compiled.root.locator(".cluster")).to_have_count(1)

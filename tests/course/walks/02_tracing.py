@@ -18,6 +18,7 @@ def walk(reader):
     expect(captured.root).to_contain_text("closed(v: f32[512])")
     expect(captured.code).to_contain_text(re.compile(r"lambda \w:f32\[512,512\];"))
     expect(given.root).to_contain_text("passed(v: f32[512], table: f32[512,512])")
+    expect(given.code).to_contain_text(re.compile(r"lambda ; \w:f32\[512\] \w:f32\[512,512\]"))
     for explorer, said in ((captured, "1 MiB"), (given, "Nothing stands out")):
         explorer.tab("Findings")
         expect(explorer.panel).to_contain_text(said)
@@ -28,4 +29,6 @@ def walk(reader):
     expect(reader.output("def expensive_if_positive")).to_contain_text("= cond[")
     batched = reader.explorer("batched")
     expect(batched.code).to_contain_text(re.compile("= neg.*= exp.*= select_n"))
+    for op in ("neg", "exp"):
+        expect(batched.lines(f"f32[3,4] = {op}")).to_have_count(1)
     expect(batched.code).not_to_contain_text("cond")

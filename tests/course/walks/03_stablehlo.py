@@ -14,7 +14,7 @@ def walk(reader):
     expect(dense.detail).to_contain_text(re.compile("Adds|sum", re.IGNORECASE))
 
     loop = reader.explorer("loop")
-    expect(loop.code).to_contain_text(re.compile(r"stablehlo.while.*cond \{.*do \{"))
+    expect(loop.code).to_contain_text(re.compile(r"stablehlo.while\(%iterArg.*cond \{.*do \{"))
     loop.tab("Graph")
     expect(loop.root.locator(".cluster", has_text="while").first).to_be_visible()
 
@@ -22,4 +22,6 @@ def walk(reader):
     for op in ("stablehlo.select", "exponential_minus_one"):
         expect(expanded.lines(op, "added").first).to_be_visible()
     expect(reader.output("mine.execute")).to_contain_text("[ 0. ")
-    expect(reader.output("except ipyhlo.CompileError")).to_contain_text(re.compile("'stablehlo.add' op requires"))
+    expect(reader.output("except ipyhlo.CompileError")).to_contain_text(
+        re.compile(r"'stablehlo.add' op requires.*\^", re.S)
+    )

@@ -28,7 +28,7 @@ def walk(reader):
     rewritten = reader.explorer("rewritten")
     rewritten.click("Input")
     expect(rewritten.lines("= stablehlo.")).to_contain_text(["transpose", "negate", "negate", "transpose", "sine"])
-    rewritten.row("enzyme-hlo-patterns").get_by_text("▸").click()
+    rewritten.press("List the patterns that mattered")
     rewritten.click("involution_neg_simplify")
     expect(rewritten.lines("stablehlo.negate", "removed")).to_have_count(2)
     rewritten.click("transpose_transpose")

@@ -7,6 +7,7 @@ def walk(reader):
     fused = reader.explorer("fused")
     expect(fused.selected).to_have_text("fusion")
     expect(fused.code).to_contain_text(re.compile(r"%fused_computation.*tanh\(.*ENTRY.*ROOT .* fusion\("))
+    expect(fused.lines("calls=%fused_computation")).to_be_visible()
     fused.tab("Cost")
     expect(fused.panel).to_contain_text("Bytes accessed")
     figures = dict(zip(*(fused.panel.locator(cell).all_inner_texts() for cell in ("th", "td"))))

@@ -29,6 +29,7 @@ def walk(reader):
 
     update = reader.explorer("update")
     update.tab("Collectives")
-    expect(update.panel).to_contain_text(re.compile("all-gather.*all-gather"))
+    expect(update.panel).to_contain_text(re.compile("all-gather.*one shard at a time"))
     expect(update.panel).to_contain_text("grid.at[5:1009].set(interior)")
-    expect(reader.output("rewritten = ")).to_contain_text("collective-permute" if have("enzyme") else "Skipped")
+    both = re.compile("all-gather.*all-gather.*collective-permute", re.S)
+    expect(reader.output("rewritten = ")).to_contain_text(both if have("enzyme") else "Skipped")

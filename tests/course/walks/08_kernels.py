@@ -9,6 +9,7 @@ def walk(reader):
     kernel = reader.explorer("kernel")
     kernel.tab("After")
     expect(kernel.search("x float>").first).to_be_visible()
+    expect(kernel.search("fmul").nth(1)).to_be_attached()
     kernel.press("List the passes that made this kernel")
     expect(kernel.names.filter(has_text="InstCombinePass").first).to_be_attached()
     expect(reader.output("inside = ")).to_contain_text(
@@ -36,5 +37,6 @@ def walk(reader):
         expect(reader.output("-o ptx")).to_contain_text("make lab EXTRAS=cuda")
         return
     ptx = reader.explorer("ptx")
+    expect(ptx.root).to_contain_text("Nothing can run")
     expect(ptx.heading).to_contain_text("It has no loop")
     expect(ptx.search("%tid.x").first).to_be_visible()

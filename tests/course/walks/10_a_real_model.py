@@ -15,8 +15,20 @@ def walk(reader):
     for _ in range(30):
         model.root.press("n")
     expect(model.code).not_to_have_text(before, use_inner_text=True)
+    after = model.code.inner_text()
+    for _ in range(30):
+        model.root.press("p")
+    expect(model.code).not_to_have_text(after, use_inner_text=True)
     model.tab("Memory")
+    expect(model.panel).to_contain_text("The peak is")
+    model.tab("function")
+    for name in ("in_a_loop", "layer"):
+        expect(model.panel.locator(".ih-frame", has_text=name).first).to_be_visible()
+    expect(model.panel).to_contain_text(re.compile(r"forward\s*backward"))
     expect(softmax.locator(".ih-amount")).to_contain_text("iB")
+    model.tab("XLA")
+    model.find("divide")
+    expect(model.names.filter(has_text="algsimp").first).to_be_visible()
     expect(reader.output('model.find("divide")')).to_contain_text("algsimp")
 
     promoted = reader.explorer("promoted")

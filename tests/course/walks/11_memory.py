@@ -18,6 +18,16 @@ def walk(reader):
     expect(saving.panel).to_contain_text("saved for the backward pass 8 MiB")
     expect(saving.panel).to_contain_text("f32[8,2048,128]")
     expect(saving.panel).not_to_contain_text("f32[8,2048,512]")
+
+    real = reader.explorer("real")
+    real.tab("Findings")
+    expect(real.panel).to_contain_text("saved_activations")
+    cured = re.compile(r"peak memory .* to .*\+.*jax\.lax\.scan\(jax\.checkpoint\(.*Result", re.S)
+    if reader.is_live:
+        real.press("Try a cure")
+        expect(real.panel.locator(".ih-cure")).to_contain_text(cured)
+    expect(reader.output("cure = ")).to_contain_text(cured)
+
     expect(reader.output("keeping = ")).to_contain_text("20.0 MiB falls to 12.0 MiB")
 
     wasted = reader.explorer("wasted")

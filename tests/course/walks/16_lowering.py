@@ -22,9 +22,11 @@ def walk(reader):
     expect(reader.output("small = ")).to_contain_text(
         re.compile(r"tensor<1x1xf32>.*ours: \[\[-inf\]\] +XLA's: \[\[-", re.S)
     )
-    expect(reader.output("small.bug_report()")).to_contain_text("This program of 1 op")
+    for part in ("This program of 1 op", "lower-asinh changes the result", "Versions:", "arguments = "):
+        expect(reader.output("small.bug_report()")).to_contain_text(part)
 
     crash = reader.explorer("crash")
     expect(crash.root).to_contain_text(re.compile("fussy-asinh.*SIGABRT", re.S))
     crash.click("cse")
+    expect(crash.code.locator(".ih-removed").first).to_be_visible()
     expect(reader.output("again = ")).to_contain_text("fussy-asinh")
