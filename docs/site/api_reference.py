@@ -21,6 +21,7 @@ from ipyhlo.options.entries import ENTRIES
 from ipyhlo_magics import capturing, help_text
 
 PAGE = "reference/api"
+_PUBLIC: list[str] = vars(ipyhlo)["__all__"]  # which the stub hides from type checkers
 _FIELDS = re.compile(r"^((?:`\w+`, )*`\w+`): (.*(?:\n {4}.*)*)", re.MULTILINE)
 _BEFORE_AN_EXAMPLE = re.compile(r":(?=\n\n {4})")
 _ANY_ARGUMENTS = "[[...],", "[...,"  # as Sphinx misspells those of a Callable, and as they are written
@@ -41,7 +42,7 @@ def _attributes(fields: re.Match[str], owner: object) -> str:
 
 def _members(public: type) -> dict[str, object]:
     """Its own, and those that it inherits from one of our classes that has no entry."""
-    others = [getattr(ipyhlo, name) for name in ipyhlo.__all__ if name != public.__name__]
+    others = [getattr(ipyhlo, name) for name in _PUBLIC if name != public.__name__]
     members: dict[str, object] = {}
     for base in itertools.takewhile(lambda base: base not in others, public.__mro__):
         if base.__module__.startswith("ipyhlo."):
@@ -73,8 +74,8 @@ def _section(title: str, entries: list[str]) -> str:
 def _add_names(_: Sphinx, page: str, source: list[str]) -> None:
     if page != PAGE:
         return
-    functions = [name for name in ipyhlo.__all__ if inspect.isroutine(getattr(ipyhlo, name))]
-    types = [name for name in ipyhlo.__all__ if inspect.isclass(getattr(ipyhlo, name))]
+    functions = [name for name in _PUBLIC if inspect.isroutine(getattr(ipyhlo, name))]
+    types = [name for name in _PUBLIC if inspect.isclass(getattr(ipyhlo, name))]
     helpers = [f".. autofunction:: ipyhlo.hlo.{name}" for name in ipyhlo.hlo.__all__]
     sections = [
         _section("Functions", [f".. autofunction:: ipyhlo.{name}" for name in functions]),

@@ -129,13 +129,13 @@ class Run:
     @property
     @briefly_interrupted
     def failure(self) -> Failure | None:
-        """What went wrong in the stage that the run opens at, or in any other computed so far."""
+        """What went wrong, or None. It covers the stage that the run opens at, and any other computed so far."""
         self._compilation.open()
         return self._compilation.failure
 
     @briefly_interrupted
     def find(self, op: str) -> list[Step]:
-        """The steps, in stablehlo and hlo, that change how many such ops there are."""
+        """The steps that add or remove an op of that name, in the stages stablehlo and hlo."""
         from ipyhlo.analysis.attribution import search
 
         return list(map(self._compilation.step, search.find(self._compilation, op)))
@@ -209,7 +209,7 @@ class Run:
 
     @briefly_interrupted
     def execute(self, /, *arguments: Any, **keywords: Any) -> Any:
-        """The result of this very pipeline, on the traced arguments or on others of the same types and structure."""
+        """Run the compiled program, on the traced arguments or on others of the same types and structure."""
         from ipyhlo import execution
 
         return execution.call(self._compilation, arguments, keywords)
@@ -265,7 +265,7 @@ class Run:
 
     @briefly_interrupted
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """As .ipyhlo, a stored run for code_ir to open. Otherwise the explorer, as one HTML file that works offline.
+        """Write the explorer as one HTML file that works offline. The suffix .ipyhlo gives a stored run instead.
 
         It never replaces a file of another kind.
         """

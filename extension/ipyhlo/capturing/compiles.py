@@ -228,9 +228,9 @@ class Compiles(Sequence[Compile]):
 
     @briefly_interrupted
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """As .ipyhlo, every record with its module, for code_ir to open. Any other suffix gives the list as HTML.
+        """Write the list as HTML. The suffix .ipyhlo stores every record instead, for code_ir to open.
 
-        As .json.gz, a trace's every event, for Perfetto to open. Of several hosts or stretches, it has the largest.
+        The suffix .json.gz writes a trace's events for Perfetto. If the trace has several files, it takes the largest.
         """
         file = files.destination(path, files.STORED, files.WHOLE_TRACE, files.HTML)
         if files.WHOLE_TRACE.is_named_by(file):

@@ -33,10 +33,10 @@ def find(module: HloModule, opcode: str) -> list[HloInstruction]:
 
 
 def replace(module: HloModule, instructions: Instructions, text: str) -> HloModule:
-    """Put some lines of HLO in the place of each instruction. The last is its new value, with no name and no type.
+    """Put some lines of HLO in the place of each instruction. Write the last line with no name and no type.
 
-    `$a`, `$b` and so on stand for its operands, and `$a_type` and `$b_type` for their types. `$type` is its own, and
-    `$attributes` is what follows its operands. For example:
+    The last line is the instruction's new value. `$a`, `$b` and so on stand for its operands, and `$a_type` and
+    `$b_type` for their types. `$type` is its own type, and `$attributes` is what follows its operands. For example:
 
         hlo.replace(module, hlo.find(module, "sqrt"), '''
             %inverse = $type rsqrt($a)
@@ -82,9 +82,9 @@ def set_attributes(module: HloModule, instructions: Instructions, **attributes: 
 
 
 def move(module: HloModule, instructions: Instructions, to: Literal["earliest", "latest"]) -> HloModule:
-    """Schedule each instruction right after the last that it needs, or right before the first that needs it.
+    """Move each instruction to its "earliest" or "latest" place in the schedule that the data allows.
 
-    One inside a fusion moves with that fusion. Of an asynchronous collective, it is the start that moves.
+    An instruction inside a fusion moves with that fusion. For an asynchronous collective, only its start moves.
     """
     if to not in ("earliest", "latest"):
         raise ValueError(f'move goes to "earliest" or "latest", not to {to!r}.')
@@ -112,7 +112,7 @@ def move(module: HloModule, instructions: Instructions, to: Literal["earliest", 
 
 
 def for_jax(function: Callable[[HloModule], HloModule | None]) -> Callable[[bytes], bytes | None]:
-    """The pass as `jax.extend.xla.register_hlo_module_transformation` takes it, which is on serialized modules."""
+    """Wrap a pass for `jax.extend.xla.register_hlo_module_transformation`, which works on serialized modules."""
     return lambda data: hlo_modules.transformed(data, function)
 
 

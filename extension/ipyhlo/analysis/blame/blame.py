@@ -40,7 +40,7 @@ class Blame(Answer):
 
     The reference is the same call without jit, or for IR, a compile with the fewest passes.
 
-    `distance`: from the reference's result to the compiled one.
+    `distance`: how far the compiled result is from the reference's.
     `source`, `primitive`: the line and the op at which the values first part.
     `passes`: switching off any one of these restores the reference's result.
     `together`: if no single pass does, a small set that does.

@@ -31,7 +31,7 @@ class Sharding:
     `source`: its line; for an argument, the first line that reads it.
     `name`: the name of an argument or an output.
     `type`, `shard_shape`: the type of the whole array, and the shape of one device's part.
-    `spec`: its PartitionSpec, or None if the IR names no mesh.
+    `spec`: its PartitionSpec, or None if the IR names no mesh. Part of a mesh axis is written as XLA does: "x:(1)2".
     `is_given`: whether you gave it. If not, the compiler propagated it.
     `shards`: for each shard, its index along each dimension, and the ids of the devices that hold it.
     """

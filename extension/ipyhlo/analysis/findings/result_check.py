@@ -44,7 +44,7 @@ class ResultCheck:
     """What `run.check_result()` returns: whether the MLIR passes, or your HLO passes, changed the result.
 
     `verdict`, `reason`: "same result", "differs" or "not checked", and why.
-    `distance`: from the result without them, if both were run.
+    `distance`: how far the result is from that without the passes, if both were run.
     `waits`: whether it was left unchecked only because of its cost.
     `finding`: if the result differs, the pass at fault.
     `is_refused`: whether it was left unchecked because XLA cannot compile what the passes made.

@@ -33,10 +33,10 @@ class Difference(Answer):
     """What `comparison.first_difference()` returns: the first op at which two runs' values part by more than rounding.
 
     `source`, `op`: the line, and the StableHLO op. Where the programs differ there, the first op that only one has.
-    `distance`: between that op's two values.
+    `distance`: how far apart that op's two values are.
     `index`, `values`: the element that is furthest apart, and its value in a and in b.
     `iterations`: those of the loops around it, outermost first, counted from 0.
-    `is_faithful`: whether both programs kept their results, to within rounding, with their values taken out.
+    `is_faithful`: whether both programs kept their results, to within rounding, while they returned inner values.
     """
 
     source: Source | None
