@@ -37,7 +37,7 @@ def _require_few_compiles(version: Measurement) -> None:
     require(
         len(version.programs) <= _MOST_COMPILES,
         f"The result is right, but it takes {len(version.programs)} compiles, and {_MOST_COMPILES} are allowed. "
-        "Each jnp function outside jit compiles too, for each shape. Prepare the data with NumPy.",
+        "An op outside jit compiles too, for each shape. Prepare the data with NumPy, and keep the update in the step.",
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from course.project import job
 from course.project.measuring import SEED, Measurement, original
 
-# Of how far training moves an array. Another order of the sums gives about 1e-5, and bfloat16 about 1e-2.
+# Of how far training moves an array. Another order of the sums gives about 1e-5.
 _TOLERANCE = 1e-3
 _STEPS = 2 * len(job.LENGTHS)
 
@@ -56,4 +56,4 @@ def _likely_cause(version: Measurement, got: job.Params, wanted: job.Params) -> 
     calls = [each.calls for each in version.programs]
     if len(calls) == 1 and calls[0] not in (1, 2, _STEPS):  # a scan may hold all the steps, or those of one rate
         return f"It takes {calls[0]} steps, and the original takes {_STEPS}."
-    return "Check that padding counts for nothing, that both rates are used, and that the sums are still in float32."
+    return "Check that padding counts for nothing, and that the rates, the documents' order and the dtypes are kept."
