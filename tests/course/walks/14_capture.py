@@ -1,5 +1,7 @@
 from playwright.sync_api import expect
 
+from readers import Shown
+
 
 def walk(reader):
     slow = reader.output("-o slow")
@@ -10,8 +12,8 @@ def walk(reader):
         opened = slow.locator(".ih-opened .ipyhlo")
         expect(opened).to_contain_text("x: f32[4,8]")
         expect(opened.locator(".ih-pass", has_text="fusion").first).to_be_attached()
-        views = opened.get_by_role("tablist").first.get_by_role("tab")
-        expect(views).to_have_text(["Passes", "Performance", "Findings"])
+        Shown(opened).tab("Blame")
+        expect(opened.get_by_role("tab", name="NaN")).to_have_count(0)
     expect(reader.output("for record in slow")).to_contain_text("It is a new function object")
     expect(reader.output("-o fast")).to_contain_text("2 compiles took")
     expect(reader.output("as again")).to_contain_text("0 compiles")
