@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+import fsdp
 import ipyhlo
 from programs import needs_cuda
 
@@ -54,6 +55,15 @@ def test_the_best_is_the_fastest_that_fits_its_own_card():
 def test_a_gpus_row_has_the_figures_of_a_whole_compile():
     [row] = ipyhlo.sweep(lambda batch: abstract(batch, target="h100"), batch=[512])
     assert (row.peak_bytes, row.seconds) == (row.run.memory().peak_bytes, row.run.estimate().seconds)
+
+
+@needs_cuda
+def test_a_gpus_row_overlaps_collectives_as_a_whole_compile_does():
+    step, arguments = fsdp.train_step(layers=2)
+    [row] = ipyhlo.sweep(lambda target: ipyhlo.code_xla(step, target=target)(*arguments), target=["h100"])
+    whole = row.run.estimate()
+    assert whole.exposed_seconds < 0.9 * whole.communication_seconds
+    assert row.seconds == pytest.approx(whole.seconds, rel=0.005)
 
 
 @needs_cuda

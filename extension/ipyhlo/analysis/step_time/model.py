@@ -65,12 +65,16 @@ class Model:
             return Price(work, limits._replace(network=limits.memory), seconds, NETWORK)
         limits, seconds = gpu.limits(work, peaks), self._on_a_gpu(at, work, peaks)
         if collective is None or not peaks.link_bytes_per_second:
-            is_beside = work.host_bytes and self._flow.ops[at].name.endswith("-start")
+            is_beside = work.host_bytes and self._is_asynchronous(at)
             return Price(work, limits, seconds, HOST if is_beside else "")
         kind, sent = collectives.kind_of(self._flow.ops[collective]), collectives.bytes_sent(self._flow, collective)
         transfer = network.transfer(kind, sent, self._hosts(collective), peaks)
         limits = limits._replace(network=transfer.at_the_peak, latency=transfer.latency)
         return Price(work, limits, max(seconds, transfer.seconds), NETWORK, transfer)
+
+    def _is_asynchronous(self, at: int) -> bool:
+        ops, callers = self._flow.ops, self._flow.callers.get(self._flow.ops[at].parent, ())
+        return ops[at].name.endswith("-start") or any(ops[each].name == "async-start" for each in callers)
 
     def _on_a_gpu(self, at: int, work: Work, peaks: Peaks) -> float:
         if not (split := self._splits.get(at)):

@@ -25,6 +25,11 @@ def hidden_shares(flow: Flow, seconds: Mapping[int, float], streams: Mapping[int
         trips = flow.trips(at) if flow.ops[at].name == "while" else None
         return sum(map(length, flow.inner(at))) * (1 if trips is None else trips)
 
+    def started_by(at: int) -> int:
+        """A dump prints an asynchronous op in a computation of its own, which an async-start calls."""
+        inside = flow.body(flow.ops[at].callees[0]) if flow.ops[at].name == "async-start" else ()
+        return next((each for each in inside if each in streams), at)
+
     def play(scope: int) -> float:
         now, spans, free = 0.0, dict[int, tuple[float, float]](), dict[str, float]()
         waited = dict[int, float]()
@@ -39,15 +44,15 @@ def hidden_shares(flow: Flow, seconds: Mapping[int, float], streams: Mapping[int
             return max(now, end)
 
         for at in flow.body(scope):
-            op = flow.ops[at]
+            op, at = flow.ops[at], started_by(at)
             if at in streams:
                 began = max(now, free.get(streams[at], 0))
                 spans[at] = began, began + seconds[at]
                 free[streams[at]] = spans[at][1]
                 if not op.name.endswith("-start") and op.name != "send":
                     now = wait_for(at)
-            elif op.name.endswith("-done") and op.operands and op.operands[0][0] in spans:
-                now = wait_for(op.operands[0][0])
+            elif op.name.endswith("-done") and op.operands and (start := started_by(op.operands[0][0])) in spans:
+                now = wait_for(start)
             else:
                 now += of_a_holder(at) if is_holder(flow, at) else seconds.get(at, 0)
         while spans:  # these end in a later trip of a loop, or after it
