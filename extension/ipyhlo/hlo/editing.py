@@ -15,6 +15,7 @@ from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.model import Listing, Op
 from ipyhlo.ir.schedule import runner_of
 from ipyhlo.ir.strings import QUOTED
+from ipyhlo.ir.traversal import breadth_first
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.runtime import hlo_modules
 
@@ -63,7 +64,8 @@ def replace(module: HloModule, instructions: Instructions, text: str) -> HloModu
                 raise ValueError(f"{op.label} has no ${min(unknown)}. It has ${', $'.join(values)}.")
             yield head + template.substitute(values).rstrip(", ") + place
 
-    return _edited(module, instructions, replaced)
+    edited = _edited(module, instructions, replaced)
+    return module if edited is module else _without_dead_code_in_fusions(edited)
 
 
 def set_attributes(module: HloModule, instructions: Instructions, **attributes: object) -> HloModule:
@@ -141,6 +143,16 @@ def _edited(
     new = {op.line: "\n".join(edit(listing, op, _split(op, listing.lines[op.line]))) for op in ops}
     lines = [new.get(number, line) for number, line in enumerate(listing.lines)]
     return _parsed(lines) if lines != listing.lines else module
+
+
+def _without_dead_code_in_fusions(module: HloModule) -> HloModule:
+    """XLA refuses a fusion that holds an op which nothing reads, and an edit may leave an operand so."""
+    listing = parser.parse(hlo_modules.text(module, in_full=True))
+    flow, dead = Flow(listing), set[int]()
+    for scope in (op.callees[0] for op in listing.ops if op.name == "fusion"):
+        live = set(breadth_first([flow.root(scope)], lambda at: _needs(flow.ops[at])))
+        dead |= {flow.ops[at].line for at in flow.body(scope) if at not in live and flow.ops[at].name != "parameter"}
+    return _parsed([line for number, line in enumerate(listing.lines) if number not in dead]) if dead else module
 
 
 def _parsed(lines: list[str]) -> HloModule:

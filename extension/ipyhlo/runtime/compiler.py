@@ -22,6 +22,7 @@ from typing import Any
 from jaxlib.mlir import ir
 
 from ipyhlo.errors import CompileError
+from ipyhlo.ir import source_files
 from ipyhlo.ir.hlo import buffer_assignment
 from ipyhlo.jaxlib_private import bindings
 from ipyhlo.mlir import handover, pass_manager
@@ -34,6 +35,7 @@ from ipyhlo.worker.main import free_later, is_worker
 # XLA puts the module's name in each dump's file name, and drops the pass's name when that gets too long.
 _LONGEST_NAME = 60
 STAND_IN_NAME = "module_with_a_long_name"
+_FRAME = re.compile(r"\n  (\S.*?)(:\d+:\d+ \[.*\])$", re.MULTILINE)
 _NO_DUMPS = {
     "xla_dump_to": "",
     "xla_dump_hlo_pass_re": "",
@@ -136,8 +138,13 @@ def with_dumps(
         except RuntimeError as error:
             absent = re.search(r"No such compile option: '(\w+)'", str(error))
             if not absent or absent[1] not in ours:
-                raise CompileError(str(error)[:8_000]) from None
+                raise CompileError(_FRAME.sub(_if_the_users, str(error))[:8_000]) from None
             _absent_flags.add(absent[1])
+
+
+def _if_the_users(frame: re.Match[str]) -> str:
+    """XLA ends some errors with the whole Python stack, which in a notebook is mostly the kernel's."""
+    return f"\n  {source_files.label(frame[1])}{frame[2]}" if source_files.is_users(frame[1]) else ""
 
 
 def _renumbered(job: Job, options: Any) -> list[str]:

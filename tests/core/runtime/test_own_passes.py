@@ -249,6 +249,23 @@ def test_jax_makes_the_same_hlo_with_the_same_function(name, stage):
     assert instructions(ours) != instructions(jax.jit(layers).lower(*sharded()).compile().as_text())
 
 
+@pytest.mark.parametrize("function", [lambda x: x**1.5, lambda x: x ** jnp.log(jnp.exp(1.5 + 0 * x[::-1]))])
+def test_a_replacement_may_leave_an_operand_unused_in_a_fusion(function):
+    def by_sqrt(module):
+        return hlo.replace(module, hlo.find(module, "power"), "%root = $type sqrt($a)\nmultiply($a, %root)")
+
+    ipyhlo.register_pass("by-sqrt", stage="hlo")(by_sqrt)
+    run = ipyhlo.code_xla(function, hlo_passes="by-sqrt")(X)
+    assert " power(" not in run.text()
+    assert_same(run.execute(), X**1.5, rtol=1e-5)
+
+
+def test_xlas_error_keeps_only_the_users_frames():
+    message = run_with(lambda module: hlo.replace(module, hlo.find(module, "tanh"), "and($a, $a)")).failure.message
+    assert "test_own_passes.py:" in message or "Python Code Location" not in message
+    assert "site-packages" not in message
+
+
 def test_an_edit_keeps_large_constants_donations_and_lines():
     table = np.random.default_rng(0).uniform(size=(64, 64)).astype("f")
 
