@@ -26,6 +26,7 @@ StandIn = Callable[[Inner], Any]  # it takes the place of the library's jitted f
 class Adapter:
     jit_attribute = ""  # where the library's wrapper keeps its jax.jit
     traces_only_arrays = False  # any other leaf is static, even a ShapeDtypeStruct
+    donates_wholesale = False  # its jit cannot pick arguments, so a donation that is of no use is no mistake
 
     # Its wrappers of jit.
 

@@ -12,6 +12,7 @@ from ipyhlo.frameworks.adapter import Adapter, Inner, is_frame_of
 class Equinox(Adapter):
     jit_attribute = "_cached"
     traces_only_arrays = True
+    donates_wholesale = True
 
     def peeled(self, function: Any) -> Inner | None:
         if issubclass(type(function), getattr(sys.modules["equinox"], "Partial", ())):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import ipyhlo
 from ipyhlo.analysis.answer import Answer, Telling
-from ipyhlo.escaping import printable
+from ipyhlo.escaping import harmless, printable
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +62,10 @@ class Curable:
 
     def cure(self) -> Cure | None:
         """Patch a copy of your code, and try it. None if nothing that was tried helped. No file or cell is changed."""
-        return outcome_of(self).cure
+        cure, why_none = outcome_of(self)
+        if why_none:  # a notebook shows nothing for None
+            print(harmless(" ".join(["No cure was found.", *why_none])), file=sys.stderr)
+        return cure
 
 
 def outcome_of(curable: Curable) -> Outcome:

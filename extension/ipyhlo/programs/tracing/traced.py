@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import inspect
 import traceback
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -128,6 +129,14 @@ class TracedProgram(Program):
 
     def _lower(self, platform: str | None, donate: bool, options: Options) -> Lowering:
         traced = self.traced if donate else staging.without_donations(self.traced)
+        adapter = getattr(self, "adapter", None)
+        if not (adapter and adapter.donates_wholesale):
+            return self._lowering_of(traced, platform, options)
+        with warnings.catch_warnings():  # as the library's own call does
+            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
+            return self._lowering_of(traced, platform, options)
+
+    def _lowering_of(self, traced: Any, platform: str | None, options: Options) -> Lowering:
         try:
             if isinstance(target := targets.TARGETS.get(options.target), Described):
                 lowered = absent.lowered(traced, target.platform, target.card.capability)

@@ -135,6 +135,46 @@ def test_donating_in_each_way_of_writing_a_jit(tmp_path, text, line):
     assert changed(check_the_peak(Script(tmp_path, text + CALL), "missing_donation", 0.51)) == [line]
 
 
+@pytest.mark.filterwarnings("error:Some donated buffers")
+@pytest.mark.parametrize(
+    ("names", "how", "deleted"),
+    [("state, x", "all", "`state` and `x`."), ("x, state", "all-except-first", "as `state`.")],
+)
+def test_donating_under_equinoxs_filter_jit(tmp_path, names, how, deleted):
+    text = f"""import equinox as eqx
+@eqx.filter_jit
+def step({names}):
+    return state.at[3].set(x)
+state, x = jnp.zeros((4096, 128)), jnp.ones(128)
+step({names})
+"""
+    script = Script(tmp_path, text)
+    cure = script.cure("missing_donation")
+    assert changed(cure) == [f'@eqx.filter_jit(donate="{how}")']
+    assert deleted in str(cure)
+    assert cure.run.findings == []
+    exec(cure.text, variables := {})
+    assert variables["state"].is_deleted()
+
+
+def test_the_note_on_donating_an_nnx_model_says_that_it_stays_in_use(tmp_path):
+    flax_nnx()
+    text = """from flax import nnx
+@nnx.jit
+def step(model, x):
+    model.kernel[...] = model.kernel[...].at[3].set(x)
+step(nnx.Linear(4096, 128, rngs=nnx.Rngs(0)), jnp.ones(128))
+"""
+    assert "It puts the new ones in their place" in str(Script(tmp_path, text).cure("missing_donation"))
+
+
+def test_no_cure_comes_with_its_reason(capsys):
+    variables = {}
+    exec("def step(state): return state.at[3].set(1.0)", variables)
+    assert ipyhlo.code_xla(variables["step"])(jnp.zeros((4096, 128))).findings[0].cure() is None
+    assert capsys.readouterr().err == "No cure was found. No patch is known that is safe for this code.\n"
+
+
 @pytest.mark.parametrize("form", [lambda it: it.replace("\n", "\r\n"), lambda it: "\ufeff" + it, str.rstrip])
 def test_a_patch_applies_to_a_file_of_any_ordinary_form(tmp_path, form):
     text = form(f"import jax.numpy as jnp\n# naïve ✓\n{STEP}step{CALL}")

@@ -27,7 +27,10 @@ def patches(source: Source | None, dtype: Any, _: Compilation) -> Iterator[Patch
         elif operand and called(node) in ("", "sqrt", "rsqrt", "log"):
             edits = code.wrapped(operand, "jnp.maximum(", f", {tiny})")
             yield Patch(
-                "Keeping the operand above zero", code.revised(edits), "finite", "A negative one is now hidden too."
+                "Keeping the operand above zero",
+                code.revised(edits),
+                "finite",
+                "This also hides an operand that is negative.",
             )
         elif operand and isinstance(node, ast.Call) and called(node) == "norm" and not argument(node, "ord", 1):
             rest = "".join(f", {code[word]}" for word in node.keywords)

@@ -12,6 +12,7 @@ from ipyhlo.analysis.cures import wrappers
 from ipyhlo.analysis.cures.code import Code, argument
 from ipyhlo.analysis.cures.patch import Patch, traced
 from ipyhlo.compilation import Compilation
+from ipyhlo.frameworks import table as frameworks
 from ipyhlo.programs.program import Program
 from ipyhlo.programs.revising.revision import INNER, Edit, Rewrapping
 from ipyhlo.programs.tracing import callee
@@ -23,10 +24,15 @@ def argument_of(leaf: str) -> str:
     return re.split(r"[.\[]", leaf)[0] if not leaf.startswith("args[") else leaf[: leaf.index("]") + 1]
 
 
-def spelling(program: Program) -> str:
-    """How its jit is told to donate. Equinox's takes no numbers."""
+def is_wholesale(program: Program) -> bool:
+    """Equinox's filter_jit donates all its arguments, or all but the first."""
     adapter = getattr(program, "adapter", None)
-    return 'filter_jit\'s donate="all"' if adapter and adapter.traces_only_arrays else "jit's donate_argnums"
+    return bool(adapter and adapter.donates_wholesale)
+
+
+def spelling(program: Program) -> str:
+    """How its jit is told to donate."""
+    return 'filter_jit\'s donate="all"' if is_wholesale(program) else "jit's donate_argnums"
 
 
 def patches(leaves: Sequence[str], compilation: Compilation) -> Iterator[Patch]:
@@ -34,33 +40,48 @@ def patches(leaves: Sequence[str], compilation: Compilation) -> Iterator[Patch]:
     if not isinstance(program.origin, Call):
         return
     jitted = callee.to_jitted(program.origin)
-    call, wanted = jitted or program.origin, dict.fromkeys(map(argument_of, leaves))
+    call, wanted = jitted or program.origin, list(dict.fromkeys(map(argument_of, leaves)))
     donated = {*wanted, *(argument_of(value.name) for value in program.parameters if value.donated)}
     numbers = tuple(at for at, each in enumerate(call.arguments()[: len(call.args)]) if each.name in donated)
     if len(numbers) != len(donated):  # one is passed by keyword
         return
-    value = str(numbers[0] if len(numbers) == 1 else numbers)
+    maker, keyword, value = "jit", "donate_argnums", str(numbers[0] if len(numbers) == 1 else numbers)
+    if is_wholesale(program):
+        maker, keyword, value = "filter_jit", "donate", '"all"' if 0 in numbers else '"all-except-first"'
+        with_arrays = {argument_of(each.name) for each in program.parameters}
+        wanted = [each.name for each in call.arguments()[0 not in numbers :] if each.name in with_arrays]
     inner: Any = getattr(call.function, "__wrapped__", None) if jitted else call.function
-    if wrapper := inner and wrappers.wrapper_of(program, inner, "jit"):
+    if wrapper := inner and wrappers.wrapper_of(program, inner, maker):
         code, node = wrapper.code, wrapper.node
         if isinstance(node, ast.Call) and argument(node, "donate_argnames"):
             return
-        edits = [_keyword(code, node, value)]
+        edits = [_keyword(code, node, keyword, value)]
         rewrapping = wrapper.rewrapping(call.function, inner, edits)
     elif not jitted and (defined := wrappers.definition(inner)):
         code, edits = defined[0], _new_jit(*defined, value)
         rewrapping = Rewrapping(inner, inner, f"jax.jit({INNER}, donate_argnums={value})", inner.__globals__)
     else:
         return
-    names = units.listed(f"`{name}`" for name in wanted)
-    caveat = f"A call now deletes the {names} that it is given. Go on with the one that it returns."
-    yield Patch(f"Donating {names}", code.revised(edits, rewrappings=(rewrapping,)), caveat=caveat)
+    revision = code.revised(edits, rewrappings=(rewrapping,))
+    yield Patch(f"Donating {_listed(wanted)}", revision, caveat=_caveat(call, wanted))
 
 
-def _keyword(code: Code, jit: ast.expr, value: str) -> Edit:
+def _listed(names: Sequence[str]) -> str:
+    return units.listed(f"`{name}`" for name in names)
+
+
+def _caveat(call: Call, names: Sequence[str]) -> str:
+    values = [each.value for each in call.arguments() if each.name in names]
+    deletes = f"A call now deletes the arrays that it is given as {_listed(names)}."
+    if all(any(adapter.is_stateful(value) for adapter in frameworks.in_use()) for value in values):
+        return f"{deletes} It puts the new ones in their place, so only a reference to an old array breaks."
+    return f"{deletes} Go on with those that it returns, and copy any other that you need again."
+
+
+def _keyword(code: Code, jit: ast.expr, keyword: str, value: str) -> Edit:
     if isinstance(jit, ast.Call):
-        return code.with_keyword(jit, "donate_argnums", value)
-    return code.wrapped(jit, "", f"(donate_argnums={value})")[1]
+        return code.with_keyword(jit, keyword, value)
+    return code.wrapped(jit, "", f"({keyword}={value})")[1]
 
 
 def _new_jit(code: Code, function: ast.FunctionDef | ast.Lambda, value: str) -> list[Edit]:

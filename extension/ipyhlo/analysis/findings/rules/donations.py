@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ipyhlo.analysis.attribution import origins
+from ipyhlo.analysis.cures.rules import donation
 from ipyhlo.analysis.findings.finding import MIB, Finding
 from ipyhlo.analysis.units import size
 from ipyhlo.compilation import Compilation
@@ -27,6 +28,8 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     reused = {inputs[number] for number in aliases.values() if number < len(inputs)}
     free = {at: output for at, output in enumerate(compilation.program.outputs) if at not in aliases}
     unused = [value for value in donated if value not in reused]
+    if donation.is_wholesale(compilation.program):
+        unused = [value for value in unused if any(output.shape == value.shape for output in free.values())]
     if not unused:
         return
     flow = Flow((compilation.stage(HLO).initial or final).listing)
