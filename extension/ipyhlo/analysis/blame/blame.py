@@ -175,7 +175,7 @@ class _Inquiry:
     def _advice(self, remedy: dict[str, Any]) -> str:
         spelt = " ".join(spelt_out({name: value for name, value in remedy.items() if value is not None}))
         if self._distance.verdict != "different":
-            return "Nothing, unless you need the same bits" + (f", which {spelt} gives." if spelt else ".")
+            return "Nothing needs to change." + (f" If you need the same bits, compile with {spelt}." if spelt else "")
         return f"Rewrite that line so that it does not depend on this, or compile with {spelt}." if spelt else ""
 
     @property

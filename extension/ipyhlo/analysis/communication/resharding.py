@@ -137,7 +137,7 @@ class Needs:
         shard = hlo_types.elements(flow.ops[at].type) // math.prod(self._partitioning.split(at).ways)
         if flow.is_backward(at):
             reason = "In the backward pass, " + re.sub("^This", "this", reason)
-        elif reason.startswith(("the ", "a ")):
+        elif re.match("(the|a) (?!is |and )", reason):  # a variable may be called a
             reason = reason[0].upper() + reason[1:]
         return Need(flow.source(at), reason, elements, numbers, shard, site.phase, site.scope)
 

@@ -47,6 +47,11 @@ def test_fsdp_gathers_are_told_from_tensor_parallel_sums(target):
     assert gathers(run) == []
 
 
+def test_a_variable_called_a_keeps_its_case():
+    run = ipyhlo.code_xla(lambda a, w: a @ w)(array((64, 64), None, "y"), array((64, 64), "y"))
+    assert run.collectives[0].reason.startswith("a and w are sharded")
+
+
 def test_a_model_under_fsdp_has_a_line_for_every_array_and_no_gather_to_report():
     step, arguments = gpt2.with_fsdp(2, width=64, heads=4, vocab=256, length=16)
     run = ipyhlo.code_xla(step)(*arguments)

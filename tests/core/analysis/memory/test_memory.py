@@ -14,6 +14,8 @@ from fuzz import generator
 from ipyhlo.ir.hlo import buffer_assignment, parser
 from ipyhlo.ir.hlo.dataflow import Flow
 from ipyhlo.ir.hlo.liveness import Lifetimes
+from ipyhlo.run import compilation_of
+from ipyhlo.stages.hlo import HLO
 from programs import case, needs_cuda, ramp
 
 SAVED = "saved for the backward pass"
@@ -244,3 +246,11 @@ def test_where_weights_fill_the_peak_the_advice_is_not_a_smaller_batch():
 
     assert "a smaller batch will hardly help" in advice(4)
     assert "hardly help" not in advice(50_000)
+
+
+@needs_cuda
+def test_arguments_that_do_not_fit_are_not_called_an_error_in_the_calculation():
+    run = ipyhlo.code_xla(jnp.tanh, target="t4")(jax.ShapeDtypeStruct((3 << 10, 1 << 20), "float32"))
+    assert any("error in the calculation" in said for said, _ in compilation_of(run).stage(HLO).warnings)
+    assert "out_of_memory" in [finding.kind for finding in run.findings]
+    assert "error in the calculation" not in repr(run.findings)

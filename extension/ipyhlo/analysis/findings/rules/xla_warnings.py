@@ -21,6 +21,8 @@ def find(compilation: Compilation) -> Iterator[Finding]:
     for message, running in result.warnings:
         if re.search(r"is taking > |The operation took|Very slow compile|^\*+$", message):
             continue  # XLA's alarm clock, which slow_pass puts better
+        if "input/output arguments" in message and "exceeds the base limit" in message:
+            continue  # out_of_memory says it, and XLA's words for it, "an error in the calculation", mislead
         if message.strip() and (gist := re.sub(r"[\d.]+", "", message)[:80]) not in seen:
             seen.add(gist)
             step = next((step for step in result.steps if step.id == running), None)
