@@ -27,7 +27,7 @@ Each magic has a line form, a cell form and a function of the same name. All ope
 - `-q` shows nothing.
 - `--at STAGE[:PASS[:N]]` opens the explorer at a step, as in `--at hlo:algsimp:2`. For a step inside
   another, join the two with a slash.
-- `%%code_hlo?` shows the help. Tab completes options and the names of passes.
+- `--help` shows the help. Tab completes options, stages and the names of passes.
 
 ## Options
 
