@@ -200,6 +200,16 @@ def test_a_checkpoint_on_each_layer_of_a_python_loop(tmp_path):
     assert changed(cure) == ['x = jax.checkpoint(lambda: layer(x, w, "gelu"))()']
 
 
+def test_the_advice_for_an_equinox_model_names_the_checkpoint_that_takes_its_layers(tmp_path):
+    text = """
+        import equinox as eqx
+        model = eqx.nn.MLP(32, 32, 256, 8, jax.nn.gelu, key=jax.random.key(0))
+        eqx.filter_grad(lambda model, x: jax.vmap(model)(x).var())(model, jnp.ones((4096, 32)))
+    """
+    [found] = [each for each in Script(tmp_path, text).run.findings if each.kind == "saved_activations"]
+    assert found.advice.startswith("Put eqx.filter_checkpoint on each layer")
+
+
 @needs_cuda
 def test_a_cure_for_a_card_that_is_not_here_says_that_nothing_ran(tmp_path):
     text = """

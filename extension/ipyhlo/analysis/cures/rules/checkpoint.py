@@ -20,15 +20,20 @@ from ipyhlo.programs.revising.revision import INNER, Edit, Rewrapping
 _NAMES = ("checkpoint", "remat")
 _BODIES = {"scan": ("f", 0), "map": ("f", 0), "fori_loop": ("body_fun", 2)}
 _RECOMPUTES = "The backward pass computes these values again, instead of keeping them."
+_OF_LIBRARIES = {"flax/linen": "nn.remat", "flax/nnx": "nnx.remat", "equinox/nn": "eqx.filter_checkpoint"}
 
 
-def is_linens(buffers: Sequence[Buffer]) -> bool:
-    """A plain checkpoint inside a Linen module breaks its init, and nn.remat renames its parameters."""
-    return any("flax/linen" in frame.file for each in buffers if each.source for frame in each.source.library)
+def spelling(buffers: Sequence[Buffer]) -> str:
+    """The checkpoint that takes the layers which made these. jax.checkpoint takes no library's module."""
+    files = {frame.file for each in buffers if each.source for frame in each.source.library}
+    used = (name for folder, name in _OF_LIBRARIES.items() if any(folder in file for file in files))
+    return next(used, "jax.checkpoint")
 
 
 def patches(saved: Sequence[Buffer], compilation: Compilation) -> Iterator[Patch]:
-    if is_linens(saved):
+    if (
+        spelling(saved) == _OF_LIBRARIES["flax/linen"]
+    ):  # jax.checkpoint breaks its init, and nn.remat renames parameters
         return
     amounts = Counter[Source]()
     for buffer in saved:

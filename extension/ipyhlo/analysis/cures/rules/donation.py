@@ -66,13 +66,13 @@ def patches(leaves: Sequence[str], compilation: Compilation) -> Iterator[Patch]:
     yield Patch(f"Donating {_listed(wanted)}", revision, caveat=_caveat(call, wanted))
 
 
-def _listed(names: Sequence[str]) -> str:
-    return units.listed(f"`{name}`" for name in names)
+def _listed(names: Sequence[str], most: int = 4) -> str:
+    return units.listed((f"`{name}`" for name in names), most=most)
 
 
 def _caveat(call: Call, names: Sequence[str]) -> str:
     values = [each.value for each in call.arguments() if each.name in names]
-    deletes = f"A call now deletes the arrays that it is given as {_listed(names)}."
+    deletes = f"A call now deletes the arrays that it is given as {_listed(names, most=len(names))}."
     if all(any(adapter.is_stateful(value) for adapter in frameworks.in_use()) for value in values):
         return f"{deletes} It puts the new ones in their place, so only a reference to an old array breaks."
     return f"{deletes} Go on with those that it returns, and copy any other that you need again."

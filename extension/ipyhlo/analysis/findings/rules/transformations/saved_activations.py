@@ -42,7 +42,7 @@ def find(compilation: Compilation) -> Iterator[Finding]:
 
 
 def _cause(saved: list[Buffer], has_a_checkpoint: bool) -> tuple[str, str]:
-    name = "nn.remat" if checkpoint.is_linens(saved) else "jax.checkpoint"
+    name = checkpoint.spelling(saved)
     most = peak_memory.total(saved) / 2
     is_in_a_scan = peak_memory.total(each for each in saved if "scan" in why_so_large(each)) > most
     where = "the body of the scan" if is_in_a_scan else "each layer"
