@@ -8,8 +8,9 @@ def walk(reader):
     plain.tab("Memory")
     expect(plain.panel).to_contain_text(re.compile(r"The peak is (8[6-9]|9[0-4])"))
     expect(plain.panel).to_contain_text("2 × f32[8,2048,512]")
-    expect(plain.panel).to_contain_text("saved for the backward pass")
-    expect(plain.source.locator(".ih-row", has_text="jnp.tanh").locator(".ih-amount")).to_have_text("72 MiB")
+    expect(plain.panel).to_contain_text(
+        re.compile(r'72 MiB[^%]*jnp\.tanh\(h @ w\["up"\]\)\s*saved for the backward pass')
+    )
     expect(reader.output("plain.memory()")).to_contain_text(re.compile(r"72 MiB.*saved for the backward pass"))
 
     saving = reader.explorer("saving")
