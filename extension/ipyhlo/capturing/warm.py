@@ -11,9 +11,9 @@ from ipyhlo.jax_private.compiles import Trace
 from ipyhlo.programs import describing
 from ipyhlo.stored.call_facts import Facts
 
-_WARM = "It was compiled before the capture began."
+_WARM = "It was already compiled before this block."
 _UNSEEN = "What has changed since is out of sight: it may be a static value, the tree structure, or a placement."
-_START_EARLIER = "Start the capture before the function's first call, to learn which."
+_START_EARLIER = "To learn which, put one capture around both its first call and this one."
 
 
 def reason(facts: Facts, paths: Sequence[str], traces: Sequence[Trace]) -> tuple[str, list[str]]:

@@ -164,7 +164,7 @@ def test_it_nests_and_unhooks_on_any_exit_in_any_order():
         raise KeyboardInterrupt
     function(np.ones(4))
     assert (len(outer), len(inner)) == (3, 1) and "shape" in outer[1].reason
-    assert inner[0].reason == f"It was compiled before the capture began. {outer[1].reason}"
+    assert inner[0].reason == f"It was already compiled before this block. {outer[1].reason}"
     assert hooks() == usual
     first, second = ipyhlo.capture().__enter__(), ipyhlo.capture().__enter__()
     first.__exit__()

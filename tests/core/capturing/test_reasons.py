@@ -290,7 +290,7 @@ def test_a_function_that_was_warm_before_the_capture_has_a_reason(second, said):
     function(X, 1)
     with ipyhlo.capture() as compiles:
         function(*given)
-    assert compiles[0].reason.startswith(f"It was compiled before the capture began. {said}")
+    assert compiles[0].reason.startswith(f"It was already compiled before this block. {said}")
     assert said.partition(".")[0] in repr(compiles)
 
 
