@@ -41,7 +41,13 @@ export class Notices {
         store.previous && !about.isReadOnly && this.sinceToggle(store.previous.options),
       ),
       !store.failure && check,
-      !backend.live && h("div", "ih-status ih-dim", `A read-only report of ${view.cell}`, versions.length && ` · ${versions.join(", ")}`),
+      !backend.live &&
+        h(
+          "div",
+          "ih-status ih-dim",
+          `A read-only report of ${view.cell}`,
+          versions.length && ` · ${versions.join(", ")}`,
+        ),
       ...more,
       ...view.warnings.map((warning) => notice("warning", `Warning: ${warning}`)),
       store.error && notice("error", h("pre", {}, store.error)),
