@@ -78,6 +78,17 @@ MORE = (
     "test_other_hosts",
     "test_a_guarded_project",
     "test_an_hlo_pass",
+    "test_real_models",
+    "test_exercises_of_real_jobs",
+)
+# Files and tests of `make test-more` that take about 20 s or longer. They would take `.ci/run` past its time limit.
+WEEKLY = (
+    *("test_a_guarded_project", "test_firefox", "test_an_hlo_pass"),
+    "test_the_recipe_that_plans_a_job_prints_what_is_quoted",
+    "test_a_real_fault_of_enzymes_is_dug_out_of_a_larger_program",
+    "test_trainings_hlo_has_the_ops_of_plain_jaxs",
+    "test_a_graph_opens_on_the_change_and_keeps_its_place",
+    "test_every_kind_of_control_works_by_keyboard",
 )
 
 
@@ -86,6 +97,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem in MORE and "new_user" not in item.name:
             item.add_marker(pytest.mark.more)
+        if item.path.stem in WEEKLY or item.name in WEEKLY:
+            item.add_marker(pytest.mark.weekly)
 
 
 LOUD_SKIPS = {

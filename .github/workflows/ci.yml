@@ -17,7 +17,7 @@ concurrency:
 jobs:
   checks:
     runs-on: ubuntu-24.04 # which has the browsers and g++ that .ci/run would install as root
-    timeout-minutes: ${{ github.event_name == 'schedule' && 60 || 25 }}
+    timeout-minutes: ${{ github.event_name == 'schedule' && 90 || 25 }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
