@@ -18,10 +18,11 @@ def test_a_lesson_prints_no_traceback(executed):
 
 
 def test_it_prints_no_raw_warning(executed):
-    """A lesson that breaks a pass on purpose gets one line about it."""
+    """A lesson that breaks a pass on purpose gets one line about it, and so does one that finds no Enzyme."""
     outputs = [output for cell in executed.notebook.cells for output in cell.get("outputs", ())]
     lines = [line for output in outputs if output.get("name") == "stderr" for line in output.text.splitlines()]
-    assert [line for line in lines if line and " failed. A reproducer is in " not in line] == []
+    ours = (" failed. A reproducer is in ", "Enzyme is not installed.")
+    assert [line for line in lines if line and not any(each in line for each in ours)] == []
 
 
 def test_its_claims_hold(executed):
