@@ -71,23 +71,27 @@ def browser(chromium_path):
         yield running
 
 
+# Files and tests that would take `make test` past its time limit. `make test-more` runs them.
 MORE = (
-    *("test_explorer", "test_in_sight", "test_answers_first", "test_firefox", "test_marimo", "test_capture_list"),
-    *("test_traces_in_a_browser", "test_packaging", "test_export", "test_figures_are_legible", "test_planning"),
-    "test_curing",
-    "test_other_hosts",
-    "test_a_guarded_project",
-    "test_an_hlo_pass",
-    "test_real_models",
-    "test_exercises_of_real_jobs",
+    *("test_explorer", "test_in_sight", "test_answers_first", "test_capture_list", "test_traces_in_a_browser"),
+    *("test_planning", "test_curing", "test_an_hlo_pass", "test_figures", "test_wrong_numbers", "test_inside_kernels"),
+    *("test_firefox", "test_marimo", "test_other_hosts", "test_packaging", "test_structure", "test_a_guarded_project"),
+    *("test_export", "test_figures_are_legible", "test_exercises_of_real_jobs", "test_real_models"),
+    *("test_failures", "test_command"),
 )
-# Files and tests of `make test-more` that take about 20 s or longer. They would take `.ci/run` past its time limit.
+# Those of `make test-more` that would take `.ci/run` past its time limit. `.ci/run all` runs them.
 WEEKLY = (
-    *("test_a_guarded_project", "test_firefox", "test_an_hlo_pass"),
+    *(
+        "test_in_sight",
+        "test_answers_first",
+        "test_planning",
+        "test_an_hlo_pass",
+        "test_inside_kernels",
+        "test_firefox",
+    ),
+    *("test_a_guarded_project", "test_real_models"),
     "test_the_recipe_that_plans_a_job_prints_what_is_quoted",
     "test_a_real_fault_of_enzymes_is_dug_out_of_a_larger_program",
-    "test_trainings_hlo_has_the_ops_of_plain_jaxs",
-    "test_a_graph_opens_on_the_change_and_keeps_its_place",
     "test_every_kind_of_control_works_by_keyboard",
 )
 
