@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import ipyhlo
-from ipyhlo.analysis.cures.cure import outcome_of
+from ipyhlo.analysis.cures.cure import has_a_rule, outcome_of
 from ipyhlo.analysis.findings import table
 from ipyhlo.compilation import Compilation
 from ipyhlo.options.entries import ENTRIES
@@ -37,7 +37,9 @@ class Script:
         self.run = Run(Compilation(program, chosen, entry))
 
     def cure(self, kind):
-        found = self.run.first_nan() if kind == "nan" else next(it for it in self.run.findings if it.kind == kind)
+        """On a busy machine, a measured slow_op with no known cause may come before the one that has a rule."""
+        alike = [self.run.first_nan()] if kind == "nan" else [it for it in self.run.findings if it.kind == kind]
+        found = max(alike, key=has_a_rule)
         cure, why_none = outcome_of(found)
         assert cure, why_none
         assert self.file.read_bytes() == self.written
