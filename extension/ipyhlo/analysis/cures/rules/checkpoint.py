@@ -23,17 +23,17 @@ _RECOMPUTES = "The backward pass computes these values again, instead of keeping
 _OF_LIBRARIES = {"flax/linen": "nn.remat", "flax/nnx": "nnx.remat", "equinox/nn": "eqx.filter_checkpoint"}
 
 
+def _made_in(folder: str, buffers: Sequence[Buffer]) -> bool:
+    return any(folder in frame.file for each in buffers if each.source for frame in each.source.library)
+
+
 def spelling(buffers: Sequence[Buffer]) -> str:
     """The checkpoint that takes the layers which made these. jax.checkpoint takes no library's module."""
-    files = {frame.file for each in buffers if each.source for frame in each.source.library}
-    used = (name for folder, name in _OF_LIBRARIES.items() if any(folder in file for file in files))
-    return next(used, "jax.checkpoint")
+    return next((name for folder, name in _OF_LIBRARIES.items() if _made_in(folder, buffers)), "jax.checkpoint")
 
 
 def patches(saved: Sequence[Buffer], compilation: Compilation) -> Iterator[Patch]:
-    if (
-        spelling(saved) == _OF_LIBRARIES["flax/linen"]
-    ):  # jax.checkpoint breaks its init, and nn.remat renames parameters
+    if _made_in("flax/linen", saved):  # jax.checkpoint breaks its init, and nn.remat renames its parameters
         return
     amounts = Counter[Source]()
     for buffer in saved:

@@ -47,9 +47,10 @@ def patches(leaves: Sequence[str], compilation: Compilation) -> Iterator[Patch]:
         return
     maker, keyword, value = "jit", "donate_argnums", str(numbers[0] if len(numbers) == 1 else numbers)
     if is_wholesale(program):
-        maker, keyword, value = "filter_jit", "donate", '"all"' if 0 in numbers else '"all-except-first"'
+        value, spared = ('"all"', 0) if 0 in numbers else ('"all-except-first"', 1)
+        maker, keyword = "filter_jit", "donate"
         with_arrays = {argument_of(each.name) for each in program.parameters}
-        wanted = [each.name for each in call.arguments()[0 not in numbers :] if each.name in with_arrays]
+        wanted = [each.name for each in call.arguments()[spared:] if each.name in with_arrays]
     inner: Any = getattr(call.function, "__wrapped__", None) if jitted else call.function
     if wrapper := inner and wrappers.wrapper_of(program, inner, maker):
         code, node = wrapper.code, wrapper.node
